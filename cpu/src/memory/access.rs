@@ -1,0 +1,159 @@
+//! Reading and writing an address space, with every byte checked.
+
+use std::ops::Range;
+
+use super::region::{Region, overlap};
+use super::{Access, AddressSpace, MemoryFault, PAGE_SIZE, Rights, page_of};
+
+/// How many neighbours on each side a [`HostRange`] may span.
+const NEIGHBOURS_JOINED: usize = 3;
+
+/// Guest addresses that all permit some access and lie contiguously on the host. It holds until the
+/// address space records a revocation that overlaps it.
+pub(crate) struct HostRange {
+    pub guest: Range<u64>,
+    /// Where `guest.start` is on the host.
+    pub host: *mut u8,
+}
+
+impl AddressSpace {
+    /// Checks that the guest may access all `size` bytes at `address`.
+    pub fn check(&self, address: u64, size: u64, access: Access) -> Result<(), MemoryFault> {
+        self.check_with(address, size, access, |rights| rights.allow(access))
+    }
+
+    /// Reads as the guest would.
+    pub fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), MemoryFault> {
+        self.check(address, buffer.len() as u64, Access::Read)?;
+        self.copy_out(address, buffer);
+        Ok(())
+    }
+
+    /// Writes as the guest would: all of `bytes`, or nothing.
+    pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), MemoryFault> {
+        self.check(address, bytes.len() as u64, Access::Write)?;
+        self.copy_in(address, bytes)
+    }
+
+    /// Reads mapped pages whatever their rights, as a debugger does.
+    pub fn peek(&self, address: u64, buffer: &mut [u8]) -> Result<(), MemoryFault> {
+        self.check_with(address, buffer.len() as u64, Access::Read, |_| true)?;
+        self.copy_out(address, buffer);
+        Ok(())
+    }
+
+    /// Writes to readable pages even if they are not writable, as a loader or a debugger does.
+    pub fn poke(&mut self, address: u64, bytes: &[u8]) -> Result<(), MemoryFault> {
+        self.check_with(address, bytes.len() as u64, Access::Write, |rights| !rights.is_empty())?;
+        self.copy_in(address, bytes)
+    }
+
+    /// Fills as much of `buffer` as is executable. Returns how much that is, and the fault after it.
+    pub(crate) fn fetch(&self, address: u64, buffer: &mut [u8]) -> (usize, Option<MemoryFault>) {
+        let fault = self.check(address, buffer.len() as u64, Access::Execute).err();
+        let length = fault.map_or(buffer.len(), |fault| (fault.address - address) as usize);
+        self.copy_out(address, &mut buffer[..length]);
+        (length, fault)
+    }
+
+    /// Arranges that changing the instructions in `code` is recorded in `code_changes`. Returns false
+    /// if that is impossible, because they can be changed through another mapping.
+    pub(crate) fn watch_code(&mut self, code: Range<u64>) -> bool {
+        if self.regions_in(code.clone()).any(Region::is_shared) {
+            return false;
+        }
+        for page in (page_of(code.start)..code.end).step_by(PAGE_SIZE as usize) {
+            let writable = self.region_at(page).is_some_and(|region| region.rights.contains(Rights::WRITE));
+            if writable && self.code_pages.insert(page) {
+                self.revocations.record(page..page + PAGE_SIZE);
+            }
+        }
+        true
+    }
+
+    /// A wide range around `address` that can be accessed directly. There is none if the access would
+    /// fault, or is a write that needs bookkeeping and so must go through [`write`](Self::write).
+    pub(crate) fn host_range(&mut self, address: u64, access: Access) -> Option<HostRange> {
+        let region = self.regions.range_mut(..=address).next_back()?.1;
+        if address >= region.end || !region.rights.allow(access) {
+            return None;
+        }
+        let writing = access == Access::Write;
+        if writing {
+            region.note_write(address);
+        }
+        let (start, backing) = (region.start, region.backing.clone()?);
+        let usable = |region: &Region| {
+            let range = if writing { region.written() } else { region.start..region.end };
+            (region.rights.allow(access) && region.is_backed_by(&backing)).then_some(range)
+        };
+        let mut guest = usable(region)?;
+        for (_, below) in self.regions.range(..start).rev().take(NEIGHBOURS_JOINED) {
+            let Some(range) = usable(below).filter(|range| range.end == guest.start) else { break };
+            guest.start = range.start;
+        }
+        for (_, above) in self.regions.range(start + 1..).take(NEIGHBOURS_JOINED) {
+            let Some(range) = usable(above).filter(|range| range.start == guest.end) else { break };
+            guest.end = range.end;
+        }
+        if writing {
+            let code_below = self.code_pages.range(guest.start..=address).next_back();
+            guest.start = code_below.map_or(guest.start, |page| page + PAGE_SIZE);
+            guest.end = self.code_pages.range(address..guest.end).next().map_or(guest.end, |&page| page);
+            if backing.needs_copy() || !guest.contains(&address) {
+                return None;
+            }
+        }
+        let host = backing.pages.borrow().pointer(backing.offsets(&guest));
+        Some(HostRange { guest, host })
+    }
+
+    fn check_with(
+        &self,
+        address: u64,
+        size: u64,
+        access: Access,
+        allowed: impl Fn(Rights) -> bool,
+    ) -> Result<(), MemoryFault> {
+        let mut at = address;
+        while at - address < size {
+            match self.region_at(at) {
+                Some(region) if allowed(region.rights) => at = region.end,
+                region => return Err(MemoryFault { address: at, access, mapped: region.is_some() }),
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_out(&self, address: u64, buffer: &mut [u8]) {
+        let range = address..address + buffer.len() as u64;
+        for region in self.regions_in(range.clone()) {
+            let part = overlap(&range, &(region.start..region.end));
+            let buffer = &mut buffer[(part.start - address) as usize..(part.end - address) as usize];
+            match &region.backing {
+                Some(backing) => backing.pages.borrow().read(backing.offset(part.start), buffer),
+                None => buffer.fill(0),
+            }
+        }
+    }
+
+    fn copy_in(&mut self, address: u64, bytes: &[u8]) -> Result<(), MemoryFault> {
+        let range = address..address + bytes.len() as u64;
+        let mut at = address;
+        while at < range.end {
+            let refused = MemoryFault { address: at, access: Access::Write, mapped: true };
+            let (_, region) = self.regions.range_mut(..=at).next_back().ok_or(refused)?;
+            let end = region.end.min(range.end);
+            region.note_write(at);
+            region.note_write(end - 1);
+            let backing = region.backing.clone().ok_or(refused)?;
+            self.make_exclusive(&backing).map_err(|_| refused)?;
+            backing.pages.borrow().write(backing.offset(at), &bytes[(at - address) as usize..(end - address) as usize]);
+            at = end;
+        }
+        if !range.is_empty() {
+            self.note_overwrite(range);
+        }
+        Ok(())
+    }
+}

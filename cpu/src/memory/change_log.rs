@@ -1,0 +1,62 @@
+//! Tells caches which addresses changed since they last looked.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::rc::{Rc, Weak};
+
+/// A cache that has missed more changes than this starts afresh.
+const REMEMBERED: usize = 64;
+
+/// The latest changes to an address space. Clones count as the same log until one of them records
+/// something, which is how forked processes share translated code.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ChangeLog {
+    identity: Rc<()>,
+    count: u64,
+    latest: VecDeque<Range<u64>>,
+}
+
+/// How far a cache has read a [`ChangeLog`].
+#[derive(Debug, Default)]
+pub(crate) struct Bookmark {
+    identity: Weak<()>,
+    count: u64,
+}
+
+impl ChangeLog {
+    pub fn record(&mut self, range: Range<u64>) {
+        if Rc::strong_count(&self.identity) > 1 {
+            *self = Self::default();
+        }
+        if self.latest.len() == REMEMBERED {
+            self.latest.pop_front();
+        }
+        self.latest.push_back(range);
+        self.count += 1;
+    }
+
+    pub fn bookmark(&self) -> Bookmark {
+        Bookmark { identity: Rc::downgrade(&self.identity), count: self.count }
+    }
+
+    pub fn issued(&self, bookmark: &Bookmark) -> bool {
+        bookmark.identity.as_ptr() == Rc::as_ptr(&self.identity)
+    }
+
+    pub fn is_read(&self, bookmark: &Bookmark) -> bool {
+        self.issued(bookmark) && bookmark.count == self.count
+    }
+
+    /// The changes after `bookmark`, or `None` if anything may have changed.
+    pub fn since(&self, bookmark: &Bookmark) -> Option<impl Iterator<Item = &Range<u64>>> {
+        let missed = self.count.checked_sub(bookmark.count).filter(|_| self.issued(bookmark))?;
+        Some(self.latest.iter().skip((self.latest.len() as u64).checked_sub(missed)? as usize))
+    }
+}
+
+impl Bookmark {
+    /// Whether the log is gone, and with it the use of the cache.
+    pub fn is_orphaned(&self) -> bool {
+        self.identity.strong_count() == 0
+    }
+}

@@ -1,0 +1,96 @@
+//! Memory obtained from the host. Every host mapping is made here, because only this module knows
+//! the host's page size, which may be 16 or 64 KiB.
+
+use std::ops::Range;
+
+use memmap2::{MmapOptions, MmapRaw};
+
+use super::MapError;
+
+/// A multiple of every host's page size.
+pub(crate) const HOST_GRANULE: usize = 64 << 10;
+
+/// Zeroed host memory that costs nothing until it is touched.
+#[derive(Debug)]
+pub(crate) struct HostPages(MmapRaw);
+
+impl HostPages {
+    pub fn new(size: u64) -> Result<Self, MapError> {
+        let size = usize::try_from(size).ok().and_then(|size| size.checked_next_multiple_of(HOST_GRANULE));
+        let mapping = MmapOptions::new().len(size.ok_or(MapError::OutOfMemory)?).no_reserve_swap().map_anon();
+        Ok(Self(mapping.map_err(|_| MapError::OutOfMemory)?.into()))
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The address of the bytes in `range`, which must lie inside the mapping.
+    pub fn pointer(&self, range: Range<usize>) -> *mut u8 {
+        assert!(range.start <= range.end && range.end <= self.len());
+        self.0.as_mut_ptr().wrapping_add(range.start)
+    }
+
+    pub fn read(&self, offset: usize, buffer: &mut [u8]) {
+        let source = self.pointer(offset..offset + buffer.len());
+        // SAFETY: `pointer` checked the bounds, and no reference into the mapping outlives a method.
+        unsafe { source.copy_to_nonoverlapping(buffer.as_mut_ptr(), buffer.len()) }
+    }
+
+    pub fn write(&self, offset: usize, bytes: &[u8]) {
+        let target = self.pointer(offset..offset + bytes.len());
+        // SAFETY: as in `read`.
+        unsafe { target.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+    }
+
+    /// Copies `range` of `source` to `offset` here, where there must be zeros so far. Pages of zeros
+    /// are skipped, so they keep costing nothing.
+    pub fn copy_from(&self, offset: usize, source: &HostPages, range: Range<usize>) {
+        let mut page = [0; super::PAGE_SIZE as usize];
+        for at in range.clone().step_by(page.len()) {
+            let length = page.len().min(range.end - at);
+            source.read(at, &mut page[..length]);
+            if page[..length] != [0; super::PAGE_SIZE as usize][..length] {
+                self.write(offset + (at - range.start), &page[..length]);
+            }
+        }
+    }
+
+    /// Zeroes `range`, and gives whole host pages back where the host allows that.
+    pub fn zero(&self, range: Range<usize>) {
+        let whole = range.start.next_multiple_of(HOST_GRANULE)..range.end / HOST_GRANULE * HOST_GRANULE;
+        if !whole.is_empty() && self.release(whole.clone()) {
+            self.fill_with_zeros(range.start..whole.start);
+            self.fill_with_zeros(whole.end..range.end);
+        } else {
+            self.fill_with_zeros(range);
+        }
+    }
+
+    fn fill_with_zeros(&self, range: Range<usize>) {
+        // SAFETY: as in `read`.
+        unsafe { self.pointer(range.clone()).write_bytes(0, range.len()) }
+    }
+
+    /// Replaces host pages with untouched ones. Returns whether that worked.
+    #[cfg(unix)]
+    fn release(&self, range: Range<usize>) -> bool {
+        use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
+        let flags = MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::NORESERVE;
+        let start = self.whole_pages(range.clone());
+        // SAFETY: the pages belong to this mapping, and no reference points into them.
+        unsafe { mmap_anonymous(start, range.len(), ProtFlags::READ | ProtFlags::WRITE, flags) }.is_ok()
+    }
+
+    #[cfg(not(unix))]
+    fn release(&self, _: Range<usize>) -> bool {
+        false
+    }
+
+    #[cfg(unix)]
+    fn whole_pages(&self, range: Range<usize>) -> *mut std::ffi::c_void {
+        let page_size = rustix::param::page_size();
+        assert!(range.start.is_multiple_of(page_size) && range.end.is_multiple_of(page_size));
+        self.pointer(range).cast()
+    }
+}

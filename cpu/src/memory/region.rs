@@ -1,0 +1,107 @@
+//! A run of pages with the same rights and origin: one line of a memory map.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::backing::{Backing, SharedMemory};
+use super::{PAGE_SIZE, Rights, page_of};
+
+/// The least by which the written part of a region grows.
+const WRITTEN_STEP: u64 = 16 * PAGE_SIZE;
+
+/// A run of pages with the same rights and origin.
+#[derive(Clone, Debug)]
+pub struct Region {
+    /// The first address.
+    pub start: u64,
+    /// The address after the last.
+    pub end: u64,
+    /// What the guest may do here.
+    pub rights: Rights,
+    /// The name given to [`map`](super::AddressSpace::map).
+    pub label: Rc<str>,
+    /// Where the first byte lies in the file or shared memory that it came from, if there is one.
+    pub offset: Option<u64>,
+    /// A reservation without rights has no host memory.
+    pub(super) backing: Option<Rc<Backing>>,
+    pub(super) written: Range<u64>,
+}
+
+impl Region {
+    /// The shared memory that is mapped here, if the region is not private.
+    pub fn shared_memory(&self) -> Option<SharedMemory> {
+        let backing = self.backing.as_ref().filter(|backing| backing.shared)?;
+        Some(SharedMemory(backing.pages.borrow().clone()))
+    }
+
+    /// Pages that include every byte that is not zero. Often far fewer than the whole region.
+    pub fn written(&self) -> Range<u64> {
+        self.written.clone()
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        self.backing.as_ref().is_some_and(|backing| backing.shared)
+    }
+
+    pub(super) fn is_backed_by(&self, backing: &Rc<Backing>) -> bool {
+        self.backing.as_ref().is_some_and(|own| Rc::ptr_eq(own, backing))
+    }
+
+    /// Widens the written part to hold `address`, doubling it so that this happens rarely.
+    pub(super) fn note_write(&mut self, address: u64) {
+        if !self.written.contains(&address) {
+            let slack = WRITTEN_STEP.max(self.written.end - self.written.start);
+            let around = page_of(address).saturating_sub(slack)..page_of(address) + slack;
+            self.written = hull(&self.written, &overlap(&around, &(self.start..self.end)));
+        }
+    }
+
+    /// Keeps the pages below `address` and returns the rest.
+    pub(super) fn split_off(&mut self, address: u64) -> Region {
+        let upper = Region {
+            start: address,
+            offset: self.offset.map(|offset| offset.wrapping_add(address - self.start)),
+            written: overlap(&self.written, &(address..self.end)),
+            ..self.clone()
+        };
+        self.end = address;
+        self.written = overlap(&self.written, &(self.start..address));
+        upper
+    }
+
+    pub(super) fn is_continued_by(&self, next: &Region) -> bool {
+        let same_backing = self.backing.as_ref().map_or(next.backing.is_none(), |backing| next.is_backed_by(backing));
+        same_backing && self.looks_continued_by(next)
+    }
+
+    /// Whether the two are one region to the guest, even if the host keeps them apart.
+    pub(super) fn looks_continued_by(&self, next: &Region) -> bool {
+        self.end == next.start
+            && self.rights == next.rights
+            && self.label == next.label
+            && self.offset.map(|offset| offset.wrapping_add(self.end - self.start)) == next.offset
+            && match (self.shared_memory(), next.shared_memory()) {
+                (Some(own), Some(other)) => own.is_same(&other),
+                (own, other) => own.is_none() && other.is_none(),
+            }
+    }
+
+    pub(super) fn absorb(&mut self, next: &Region) {
+        self.end = next.end;
+        self.written = hull(&self.written, &next.written);
+    }
+}
+
+/// The addresses in both ranges. An empty result lies inside `bounds` too.
+pub(crate) fn overlap(range: &Range<u64>, bounds: &Range<u64>) -> Range<u64> {
+    let start = range.start.clamp(bounds.start, bounds.end);
+    start..range.end.clamp(start, bounds.end)
+}
+
+fn hull(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
+    match (a.is_empty(), b.is_empty()) {
+        (true, _) => b.clone(),
+        (_, true) => a.clone(),
+        _ => a.start.min(b.start)..a.end.max(b.end),
+    }
+}

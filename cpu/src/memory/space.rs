@@ -1,0 +1,322 @@
+//! The layout of an address space: mapping, unmapping, protecting and copying.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::backing::{Backing, SharedCopies, SharedMemory};
+use super::change_log::ChangeLog;
+use super::host_pages::HostPages;
+use super::region::{Region, overlap};
+use super::{ADDRESS_LIMIT, MapError, PAGE_SIZE, Rights};
+
+/// Untouched host memory kept on both sides of a new block. Mappings made next to it move in, so a
+/// growing heap stays contiguous on the host and one cached range covers it.
+const HEADROOM: Range<u64> = (64 << 20)..(4 << 30);
+
+/// What a new mapping holds.
+#[derive(Clone, Copy, Debug)]
+pub enum Contents<'a> {
+    /// Private zeros.
+    Zeros,
+    /// A private copy of part of a file, followed by zeros.
+    Bytes {
+        /// What to copy; at most as long as the mapping.
+        bytes: &'a [u8],
+        /// Where the bytes lie in their file. Only [`Region::offset`] uses it.
+        offset: u64,
+    },
+    /// A window onto shared memory.
+    Shared {
+        /// The memory.
+        memory: &'a SharedMemory,
+        /// Where the window starts in it.
+        offset: u64,
+    },
+}
+
+/// The memory of one guest process.
+#[derive(Debug, Default)]
+pub struct AddressSpace {
+    /// By start address.
+    pub(super) regions: BTreeMap<u64, Region>,
+    mapped_size: u64,
+    /// Writable pages from which instructions were decoded. A store there must be noticed.
+    pub(super) code_pages: BTreeSet<u64>,
+    /// Addresses whose instructions may have changed.
+    pub(crate) code_changes: ChangeLog,
+    /// Addresses that lost a right or moved on the host.
+    pub(crate) revocations: ChangeLog,
+}
+
+impl AddressSpace {
+    /// An address space with nothing mapped.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// All regions from low to high. Neighbours that a guest cannot tell apart are joined.
+    pub fn regions(&self) -> impl Iterator<Item = Region> {
+        let mut pieces = self.regions.values().peekable();
+        std::iter::from_fn(move || {
+            let mut region = pieces.next()?.clone();
+            while let Some(next) = pieces.next_if(|next| region.looks_continued_by(next)) {
+                region.absorb(next);
+            }
+            Some(region)
+        })
+    }
+
+    /// The region that holds `address`. It may be just a piece of one of the [`regions`](Self::regions).
+    pub fn region_at(&self, address: u64) -> Option<&Region> {
+        self.regions.range(..=address).next_back().map(|(_, region)| region).filter(|region| address < region.end)
+    }
+
+    /// The regions, or pieces of them, that have any address in `range`.
+    pub fn regions_in(&self, range: Range<u64>) -> impl Iterator<Item = &Region> {
+        let first = self.region_at(range.start).map_or(range.start, |region| region.start);
+        self.regions.range(first..if range.is_empty() { first } else { range.end }).map(|(_, region)| region)
+    }
+
+    /// The number of mapped bytes, whatever their rights.
+    pub fn mapped_size(&self) -> u64 {
+        self.mapped_size
+    }
+
+    /// Whether nothing is mapped in `range`.
+    pub fn is_free(&self, range: Range<u64>) -> bool {
+        self.regions_in(range).next().is_none()
+    }
+
+    /// Whether every address in `range` is mapped.
+    pub fn is_mapped(&self, range: Range<u64>) -> bool {
+        let mut regions = self.regions_in(range.clone());
+        let reached = regions.try_fold(range.start, |at, region| (region.start <= at).then_some(region.end));
+        reached.is_some_and(|end| end >= range.end)
+    }
+
+    /// The highest address at which `size` free bytes lie inside `within`.
+    pub fn find_free(&self, size: u64, within: Range<u64>) -> Option<u64> {
+        let mut ceiling = within.end;
+        for region in self.regions.range(..within.end).rev().map(|(_, region)| region) {
+            if ceiling.saturating_sub(region.end) >= size {
+                break;
+            }
+            ceiling = region.start;
+        }
+        ceiling.checked_sub(size).filter(|&start| start >= within.start)
+    }
+
+    /// Maps whole pages, replacing what was there.
+    pub fn map(&mut self, range: Range<u64>, rights: Rights, contents: Contents, label: &str) -> Result<(), MapError> {
+        check_pages(&range)?;
+        let size = range.end - range.start;
+        let (backing, offset, written) = match contents {
+            Contents::Zeros if rights.is_empty() => (None, None, 0),
+            Contents::Zeros => (Some(self.roomy_backing(&range)?), None, 0),
+            Contents::Bytes { bytes, .. } if bytes.len() as u64 > size => return Err(MapError::BadContents),
+            Contents::Bytes { bytes, offset } => {
+                // Text stays apart from data, so that the first write after a fork does not copy it.
+                let backing = match rights.contains(Rights::WRITE) {
+                    true => self.roomy_backing(&range)?,
+                    false => Backing::new(range.start, Rc::new(HostPages::new(size)?), false, false),
+                };
+                (Some(backing), Some(offset), (bytes.len() as u64).next_multiple_of(PAGE_SIZE))
+            }
+            Contents::Shared { memory, offset } if offset.saturating_add(size) > memory.size() => {
+                return Err(MapError::BadContents);
+            }
+            Contents::Shared { memory, offset } => {
+                let backing = Backing::new(range.start.wrapping_sub(offset), memory.0.clone(), true, false);
+                (Some(backing), Some(offset), size)
+            }
+        };
+        self.unmap(range.clone())?;
+        if let (Contents::Bytes { bytes, .. }, Some(backing)) = (contents, &backing) {
+            backing.pages.borrow().write(backing.offset(range.start), bytes);
+        }
+        let Range { start, end } = range;
+        let written = start..start + written;
+        self.regions.insert(start, Region { start, end, rights, label: label.into(), offset, backing, written });
+        self.mapped_size += size;
+        if rights.contains(Rights::EXECUTE) {
+            self.note_code_change(start..end);
+        }
+        self.join_around(start..end);
+        Ok(())
+    }
+
+    /// Unmaps whole pages. Pages that are not mapped are ignored.
+    pub fn unmap(&mut self, range: Range<u64>) -> Result<(), MapError> {
+        check_pages(&range)?;
+        for region in self.take_regions(&range) {
+            self.mapped_size -= region.end - region.start;
+            match region.backing.filter(|backing| backing.has_room.get()) {
+                Some(backing) if backing.needs_copy() => backing.has_room.set(false),
+                Some(backing) => backing.pages.borrow().zero(backing.offsets(&region.written)),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Changes the rights of whole pages, which must all be mapped.
+    pub fn protect(&mut self, range: Range<u64>, rights: Rights) -> Result<(), MapError> {
+        self.check_mapped(&range)?;
+        if self.regions_in(range.clone()).all(|region| region.rights == rights) {
+            return Ok(());
+        }
+        let reserved = self.regions_in(range.clone()).any(|region| region.backing.is_none());
+        let backing = if reserved && !rights.is_empty() { Some(self.roomy_backing(&range)?) } else { None };
+        for region in self.take_regions(&range) {
+            let backing = region.backing.or_else(|| backing.clone());
+            self.regions.insert(region.start, Region { rights, backing, ..region });
+        }
+        if rights.contains(Rights::EXECUTE) {
+            self.note_code_change(range.clone());
+        }
+        self.join_around(range);
+        Ok(())
+    }
+
+    /// Zeroes the private pages in `range`, which must all be mapped, and gives their memory back.
+    pub fn discard(&mut self, range: Range<u64>) -> Result<(), MapError> {
+        self.check_mapped(&range)?;
+        let private = self.regions_in(range.clone()).filter(|region| !region.is_shared());
+        let parts: Vec<_> = private.filter_map(|r| Some((r.backing.clone()?, overlap(&r.written, &range)))).collect();
+        for (backing, written) in parts.into_iter().filter(|(_, written)| !written.is_empty()) {
+            self.make_exclusive(&backing)?;
+            backing.pages.borrow().zero(backing.offsets(&written));
+            self.note_overwrite(written);
+        }
+        Ok(())
+    }
+
+    /// The address space of a forked process: private memory is copied on the first write, and shared
+    /// memory stays shared.
+    pub fn fork(&mut self) -> AddressSpace {
+        let Ok(child) = self.duplicate(|memory| Ok::<_, std::convert::Infallible>(memory.clone()));
+        child
+    }
+
+    /// A copy that shares nothing with the original. Pass the same `copies` for all of a machine.
+    pub fn snapshot(&mut self, copies: &mut SharedCopies) -> Result<AddressSpace, MapError> {
+        self.duplicate(|memory| copies.copy_of(memory))
+    }
+
+    fn duplicate<E>(&mut self, mut share: impl FnMut(&SharedMemory) -> Result<SharedMemory, E>) -> Result<Self, E> {
+        let mut regions = self.regions.clone();
+        let mut twins = HashMap::new();
+        for backing in regions.values_mut().filter_map(|region| region.backing.as_mut()) {
+            let original = Rc::as_ptr(backing);
+            if let Some(twin) = twins.get(&original) {
+                *backing = Rc::clone(twin);
+                continue;
+            }
+            let pages = backing.pages.borrow().clone();
+            let pages = if backing.shared { share(&SharedMemory(pages))?.0 } else { pages };
+            *backing = Backing::new(backing.origin, pages, backing.shared, backing.has_room.get());
+            twins.insert(original, backing.clone());
+        }
+        self.revocations.record(0..ADDRESS_LIMIT);
+        // Translations can be shared only while code cannot change without a change of mappings.
+        let code_is_fixed = !regions.values().any(|region| region.rights.contains(Rights::WRITE | Rights::EXECUTE));
+        let code_changes = if code_is_fixed { self.code_changes.clone() } else { ChangeLog::default() };
+        Ok(Self { regions, code_changes, mapped_size: self.mapped_size, ..Self::default() })
+    }
+
+    /// Gives this address space its own copy of a block that it still shares after a fork.
+    pub(super) fn make_exclusive(&mut self, backing: &Rc<Backing>) -> Result<(), MapError> {
+        if backing.needs_copy() {
+            let window = backing.origin..backing.origin + backing.size();
+            let copy = HostPages::new(backing.size())?;
+            for region in self.regions_in(window.clone()).filter(|region| region.is_backed_by(backing)) {
+                let written = backing.offsets(&region.written);
+                copy.copy_from(written.start, &backing.pages.borrow(), written);
+            }
+            backing.pages.replace(Rc::new(copy));
+            self.revocations.record(window);
+        }
+        Ok(())
+    }
+
+    /// Notes that the bytes in `range` changed other than through a cached writable range.
+    pub(super) fn note_overwrite(&mut self, range: Range<u64>) {
+        let pages = super::page_of(range.start)..range.end;
+        let is_fixed_code = |region: &Region| region.rights & !Rights::READ == Rights::EXECUTE;
+        if self.code_pages.range(pages.clone()).next().is_some() || self.regions_in(range.clone()).any(is_fixed_code) {
+            self.note_code_change(pages.start..range.end.next_multiple_of(PAGE_SIZE));
+        }
+    }
+
+    fn note_code_change(&mut self, pages: Range<u64>) {
+        while let Some(&page) = self.code_pages.range(pages.clone()).next() {
+            self.code_pages.remove(&page);
+        }
+        self.code_changes.record(pages);
+    }
+
+    /// A neighbour's block if it has room for `range`, else a new block with room for neighbours.
+    fn roomy_backing(&self, range: &Range<u64>) -> Result<Rc<Backing>, MapError> {
+        let below = self.regions.range(..range.start).rev().take(4);
+        let above = self.regions.range(range.start..).take(4);
+        let mut headroom = HEADROOM.start;
+        for (_, region) in above.chain(below) {
+            let Some(backing) = &region.backing else { continue };
+            if backing.has_room_for(range) {
+                return Ok(backing.clone());
+            }
+            if region.end == range.start || region.start == range.end {
+                headroom = headroom.max(backing.size().min(HEADROOM.end));
+            }
+        }
+        let block = |headroom| {
+            let origin = range.start.saturating_sub(headroom);
+            Ok(Backing::new(origin, Rc::new(HostPages::new(range.end + headroom - origin)?), false, true))
+        };
+        block(headroom).or_else(|_: MapError| block(0))
+    }
+
+    /// Cuts `range` out of the map, and withdraws whatever was cached about it.
+    fn take_regions(&mut self, range: &Range<u64>) -> Vec<Region> {
+        for address in [range.start, range.end] {
+            if let Some((_, region)) = self.regions.range_mut(..address).next_back()
+                && address < region.end
+            {
+                let upper = region.split_off(address);
+                self.regions.insert(address, upper);
+            }
+        }
+        let taken: Vec<_> = self.regions.extract_if(range.clone(), |_, _| true).map(|(_, region)| region).collect();
+        if taken.iter().any(|region| !region.rights.is_empty()) {
+            self.revocations.record(range.clone());
+        }
+        if taken.iter().any(|region| region.rights.contains(Rights::EXECUTE)) {
+            self.note_code_change(range.clone());
+        }
+        taken
+    }
+
+    fn join_around(&mut self, range: Range<u64>) {
+        let starts: Vec<u64> = self.regions.range(range.start..=range.end).map(|(&start, _)| start).collect();
+        for start in starts {
+            let mut pair = self.regions.range_mut(..=start).rev().map(|(_, region)| region);
+            if let (Some(upper), Some(lower)) = (pair.next(), pair.next())
+                && lower.is_continued_by(upper)
+            {
+                lower.absorb(upper);
+                self.regions.remove(&start);
+            }
+        }
+    }
+
+    fn check_mapped(&self, range: &Range<u64>) -> Result<(), MapError> {
+        check_pages(range)?;
+        if self.is_mapped(range.clone()) { Ok(()) } else { Err(MapError::NotMapped) }
+    }
+}
+
+fn check_pages(range: &Range<u64>) -> Result<(), MapError> {
+    let aligned = (range.start | range.end).is_multiple_of(PAGE_SIZE);
+    if aligned && !range.is_empty() && range.end <= ADDRESS_LIMIT { Ok(()) } else { Err(MapError::BadRange) }
+}

@@ -1,0 +1,50 @@
+//! The x87 register stack, which the MMX registers share.
+
+/// Every exception masked, 64-bit precision, round to nearest.
+const DEFAULT_CONTROL: u16 = 0x037f;
+const TOP_SHIFT: u32 = 11;
+const EXCEPTIONS: u16 = 0x3f;
+/// The "error summary" and "busy" bits, which tell of an unmasked exception.
+const PENDING: u16 = 0x8080;
+
+#[derive(Clone, Debug)]
+pub(crate) struct X87 {
+    /// The 80-bit registers by physical number. `st(i)` is number `top + i`.
+    pub physical: [u128; 8],
+    /// One bit for each physical register that is not empty.
+    pub occupied: u8,
+    pub top: u8,
+    pub control: u16,
+    /// The status word without `top` and the bits derived from the exception flags.
+    pub status: u16,
+}
+
+impl Default for X87 {
+    fn default() -> Self {
+        Self { physical: [0; 8], occupied: 0, top: 0, control: DEFAULT_CONTROL, status: 0 }
+    }
+}
+
+impl X87 {
+    /// The physical number of `st(depth)`.
+    pub fn number(&self, depth: u8) -> usize {
+        usize::from(self.top.wrapping_add(depth) & 7)
+    }
+
+    pub fn has_pending_exception(&self) -> bool {
+        self.status & !self.control & EXCEPTIONS != 0
+    }
+
+    pub fn status_word(&self) -> u16 {
+        self.status | u16::from(self.top) << TOP_SHIFT | if self.has_pending_exception() { PENDING } else { 0 }
+    }
+
+    pub fn set_status_word(&mut self, word: u16) {
+        self.top = (word >> TOP_SHIFT) as u8 & 7;
+        self.status = word & !(7 << TOP_SHIFT | PENDING);
+    }
+
+    pub fn set_control_word(&mut self, word: u16) {
+        self.control = word & 0x1f3f | 0x40;
+    }
+}
