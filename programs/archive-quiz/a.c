@@ -1,0 +1,3 @@
+const char *fun1(void) {
+    return "a.o";
+}

@@ -1,0 +1,7 @@
+const char *fun2(void) {
+    return "b.o";
+}
+
+const char *bar(void) {
+    return "b.o";
+}

@@ -1,0 +1,3 @@
+const char *bar(void) {
+    return "bar.o";
+}

@@ -1,0 +1,4 @@
+#pragma once
+
+double sqrt(double x);
+float sqrtf(float x);
