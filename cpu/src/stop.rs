@@ -69,6 +69,12 @@ pub enum Violation {
     /// An instruction that only a kernel may run.
     #[error("privileged instruction")]
     Privileged,
+    /// A software interrupt. 32-bit Linux uses number 0x80 for system calls.
+    #[error("software interrupt {0:#x}, which 64-bit programs cannot use")]
+    Interrupt(u8),
+    /// An instruction of more than 15 bytes.
+    #[error("instruction is too long")]
+    TooLong,
     /// A value with reserved bits set.
     #[error("reserved bits set in a control value")]
     ReservedBits,

@@ -71,6 +71,11 @@ impl AddressSpace {
         true
     }
 
+    /// Whether writing `size` bytes at `address` would change watched instructions.
+    pub(crate) fn holds_watched_code(&self, address: u64, size: u64) -> bool {
+        self.code_pages.range(page_of(address)..address.saturating_add(size)).next().is_some()
+    }
+
     /// A wide range around `address` that can be accessed directly. There is none if the access would
     /// fault, or is a write that needs bookkeeping and so must go through [`write`](Self::write).
     pub(crate) fn host_range(&mut self, address: u64, access: Access) -> Option<HostRange> {

@@ -7,6 +7,8 @@ use std::rc::{Rc, Weak};
 /// A cache that has missed more changes than this starts afresh.
 const REMEMBERED: usize = 64;
 
+static EVERYTHING: Range<u64> = 0..u64::MAX;
+
 /// The latest changes to an address space. Clones count as the same log until one of them records
 /// something, which is how forked processes share translated code.
 #[derive(Clone, Debug, Default)]
@@ -47,10 +49,11 @@ impl ChangeLog {
         self.issued(bookmark) && bookmark.count == self.count
     }
 
-    /// The changes after `bookmark`, or `None` if anything may have changed.
-    pub fn since(&self, bookmark: &Bookmark) -> Option<impl Iterator<Item = &Range<u64>>> {
-        let missed = self.count.checked_sub(bookmark.count).filter(|_| self.issued(bookmark))?;
-        Some(self.latest.iter().skip((self.latest.len() as u64).checked_sub(missed)? as usize))
+    /// The changes after `bookmark`. If they are not all known, that is one change of everything.
+    pub fn since(&self, bookmark: &Bookmark) -> impl Iterator<Item = &Range<u64>> + Clone + use<'_> {
+        let missed = self.count.checked_sub(bookmark.count).filter(|_| self.issued(bookmark));
+        let seen = missed.and_then(|missed| (self.latest.len() as u64).checked_sub(missed));
+        self.latest.iter().skip(seen.unwrap_or(u64::MAX) as usize).chain(seen.is_none().then_some(&EVERYTHING))
     }
 }
 

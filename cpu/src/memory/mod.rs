@@ -7,10 +7,13 @@ mod access;
 mod backing;
 mod change_log;
 mod host_pages;
+mod range_cache;
 mod region;
 mod space;
 
 pub use backing::{SharedCopies, SharedMemory};
+pub(crate) use change_log::Bookmark;
+pub(crate) use range_cache::{CachedRange, PAGE_TABLE_SIZE, RangeCache};
 pub use region::Region;
 pub use space::{AddressSpace, Contents};
 

@@ -1,6 +1,6 @@
 //! The state of one guest thread.
 
-mod extended;
+pub(crate) mod extended;
 pub(crate) mod flags;
 pub(crate) mod x87;
 
@@ -37,8 +37,8 @@ impl Register {
 #[derive(Clone, Debug)]
 #[repr(C)]
 pub struct Registers {
-    pub(crate) flags: flags::Flags,
     pub(crate) integer: [u64; Register::COUNT],
+    pub(crate) flags: flags::Flags,
     /// The address of the next instruction.
     pub rip: u64,
     /// The control and status register of SSE.

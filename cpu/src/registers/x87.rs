@@ -31,6 +31,33 @@ impl X87 {
         usize::from(self.top.wrapping_add(depth) & 7)
     }
 
+    /// `st(depth)`, unless it is empty.
+    pub fn get(&self, depth: u8) -> Option<u128> {
+        (self.occupied >> self.number(depth) & 1 == 1).then(|| self.physical[self.number(depth)])
+    }
+
+    pub fn set(&mut self, depth: u8, value: u128) {
+        self.physical[self.number(depth)] = value;
+        self.occupied |= 1 << self.number(depth);
+    }
+
+    pub fn push(&mut self, value: u128) {
+        self.top = self.number(7) as u8;
+        self.set(0, value);
+    }
+
+    pub fn pop(&mut self, count: u8) {
+        for _ in 0..count {
+            self.occupied &= !(1 << self.top);
+            self.top = self.number(1) as u8;
+        }
+    }
+
+    /// Replaces the bits of the status word that are in `mask`.
+    pub fn set_status_bits(&mut self, mask: u16, bits: u16) {
+        self.status = self.status & !mask | bits;
+    }
+
     pub fn has_pending_exception(&self) -> bool {
         self.status & !self.control & EXCEPTIONS != 0
     }

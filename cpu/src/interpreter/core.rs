@@ -1,0 +1,167 @@
+//! The state that running code works on, shared by the interpreter and compiled code.
+
+use super::{Block, Op};
+use crate::instruction::{Instruction, Level, Mnemonic, Place};
+use crate::memory::RangeCache;
+use crate::ops::{Interrupted, Step};
+use crate::{Access, AddressSpace, Fault, Register, Registers, Stop, Violation};
+
+/// Why running code returns to the processor's outer loop.
+#[derive(Debug)]
+pub enum Pause {
+    Stop(Stop),
+    /// The instruction at `rip` must run on its own: it changes decoded code, or cannot be cached.
+    Uncached,
+    /// Nothing is wrong, but the outer loop should have a look.
+    Check,
+}
+
+#[repr(C)]
+pub struct Core {
+    pub registers: Registers,
+    /// How many more instructions may run. A block pays for all of its own before it starts.
+    pub budget: i64,
+    /// What the clock will read when the budget is spent.
+    pub final_clock: u64,
+    pub pause: Option<Pause>,
+    /// Whether the running instruction is on its own, so that nothing decoded earlier runs after it.
+    pub stepping: bool,
+    /// The floating-point exceptions of the running instruction.
+    pub raised: u8,
+    pub level: Level,
+    /// With an observer, the running instruction's accesses. No range is cached then, so each access
+    /// takes the slow path, and only that path has to report.
+    pub observed: Option<Vec<(u64, usize, Access)>>,
+    pub memory: AddressSpace,
+    pub ranges: RangeCache,
+}
+
+impl Core {
+    pub fn new(level: Level) -> Self {
+        Self {
+            registers: Registers::default(),
+            budget: 0,
+            final_clock: 0,
+            pause: None,
+            stepping: false,
+            raised: 0,
+            level,
+            observed: None,
+            memory: AddressSpace::new(),
+            ranges: RangeCache::default(),
+        }
+    }
+
+    /// Runs as much of `block` as the budget allows. Returns whether it completed without a pause.
+    #[inline(always)]
+    pub fn run_block(&mut self, block: &Block) -> bool {
+        self.run_until(&block.ops, block.end)
+    }
+
+    pub fn run_ops(&mut self, ops: &[Op]) -> bool {
+        self.run_until(ops, ops.last().map_or(self.registers.rip, |op| op.instruction.next))
+    }
+
+    #[inline(always)]
+    fn run_until(&mut self, ops: &[Op], end: u64) -> bool {
+        if self.budget < ops.len() as i64 {
+            return self.spend_budget(ops);
+        }
+        self.budget -= ops.len() as i64;
+        self.registers.rip = end;
+        match ops.first().map_or(0, |first| (first.handler)(self, ops)) {
+            0 => true,
+            unfinished => self.take_back(&ops[ops.len() - unfinished..]),
+        }
+    }
+
+    #[cold]
+    fn spend_budget(&mut self, ops: &[Op]) -> bool {
+        if self.run_ops(&ops[..self.budget as usize]) {
+            self.pause = Some(Pause::Stop(Stop::BudgetSpent));
+        }
+        false
+    }
+
+    /// Refunds the instructions that did not run, after the first of `rest` paused.
+    #[cold]
+    fn take_back(&mut self, rest: &[Op]) -> bool {
+        let instruction = &rest[0].instruction;
+        let completed = !matches!(self.pause, Some(Pause::Uncached | Pause::Stop(Stop::Fault(_))));
+        self.budget += rest.len() as i64 - i64::from(completed);
+        self.registers.rip = if completed { instruction.next } else { instruction.address() };
+        if let Some(Pause::Stop(Stop::Fault(fault))) = &mut self.pause {
+            refine(fault, instruction);
+        }
+        false
+    }
+
+    #[cold]
+    pub fn pause<T>(&mut self, pause: Pause) -> Step<T> {
+        self.pause = Some(pause);
+        Err(Interrupted)
+    }
+
+    #[cold]
+    pub fn fault<T>(&mut self, fault: impl Into<Fault>) -> Step<T> {
+        self.pause(Pause::Stop(Stop::Fault(fault.into())))
+    }
+
+    /// Where the bytes are on the host, if they may be accessed there without any more bookkeeping.
+    pub fn direct(&mut self, address: u64, size: usize, access: Access) -> Option<crate::memory::CachedRange> {
+        self.observed.is_none().then(|| self.ranges.fill(&mut self.memory, address, size as u64, access)).flatten()
+    }
+
+    /// Faults unless the guest may access the bytes.
+    pub fn check(&mut self, address: u64, size: usize, access: Access) -> Step {
+        self.memory.check(address, size as u64, access).or_else(|fault| self.fault(fault))
+    }
+
+    /// Reads at most a page. With an `intent` to write, this faults where the later write would.
+    #[inline(never)]
+    pub fn read(&mut self, address: u64, buffer: &mut [u8], intent: Access) -> Step {
+        if let Some(range) = self.direct(address, buffer.len(), intent) {
+            // SAFETY: the range was checked against the current mappings and holds all the bytes.
+            unsafe { range.host(address).copy_to_nonoverlapping(buffer.as_mut_ptr(), buffer.len()) };
+            return Ok(());
+        }
+        self.check(address, buffer.len(), intent)?;
+        self.observed.iter_mut().for_each(|accesses| accesses.push((address, buffer.len(), Access::Read)));
+        self.memory.read(address, buffer).or_else(|fault| self.fault(fault))
+    }
+
+    /// Writes at most a page: all of it, or nothing.
+    #[inline(never)]
+    pub fn write(&mut self, address: u64, bytes: &[u8]) -> Step {
+        if let Some(range) = self.direct(address, bytes.len(), Access::Write) {
+            // SAFETY: as in `read`.
+            unsafe { range.host(address).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+            return Ok(());
+        }
+        if !self.stepping && self.memory.holds_watched_code(address, bytes.len() as u64) {
+            return self.pause(Pause::Uncached);
+        }
+        let written = self.memory.write(address, bytes);
+        self.ranges.catch_up(&self.memory);
+        written.or_else(|fault| self.fault(fault))?;
+        self.observed.iter_mut().for_each(|accesses| accesses.push((address, bytes.len(), Access::Write)));
+        Ok(())
+    }
+}
+
+/// An address that is not canonical never gets as far as the page tables.
+fn refine(fault: &mut Fault, instruction: &Instruction) {
+    use Mnemonic::*;
+    let &mut Fault::Memory(crate::MemoryFault { address, access, .. }) = fault else { return };
+    if ((address << 16) as i64 >> 16) as u64 == address {
+        return;
+    }
+    let has_memory_operand = instruction.operands.iter().any(|operand| operand.place == Place::Memory);
+    let through_stack = match (instruction.mnemonic, access) {
+        (Push | Call, Access::Write) | (Pop, Access::Read) => true,
+        (Ret | Leave | Enter | Pushf | Pushfq | Popf | Popfq, _) => true,
+        _ => has_memory_operand && matches!(instruction.memory.base, Register::Rsp | Register::Rbp),
+    };
+    *fault =
+        if through_stack { Fault::StackSegment(address) } else { Fault::Protection(Violation::NotCanonical(address)) };
+}

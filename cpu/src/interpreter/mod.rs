@@ -1,0 +1,75 @@
+//! The interpreter: the reference, the tier for cold code, and the single-stepper.
+
+mod blocks;
+mod core;
+mod executor;
+mod forms;
+mod handlers;
+
+pub use self::core::{Core, Pause};
+pub use blocks::{Block, BlockCache, BlockId, decode_block};
+pub use executor::Cpu;
+pub use handlers::Op;
+
+use crate::{Branch, BranchKind, Observer, Stop};
+
+#[repr(C)]
+pub struct Interpreter {
+    pub core: Core,
+    pub blocks: BlockCache,
+}
+
+impl Interpreter {
+    /// Runs until the core pauses.
+    pub fn run(&mut self) {
+        let mut next = self.blocks.find(&mut self.core);
+        while let Some(id) = next
+            && self.core.run_block(&self.blocks[id])
+        {
+            next = self.blocks.successor(id, &mut self.core);
+        }
+    }
+
+    /// Runs one block an instruction at a time, telling `observer` of each.
+    pub fn run_observed(&mut self, observer: &mut dyn Observer) {
+        let Some(id) = self.blocks.find(&mut self.core) else { return };
+        for op in &self.blocks[id].ops {
+            if !step(&mut self.core, op, Some(observer)) || self.blocks.is_behind(&self.core.memory) {
+                break;
+            }
+        }
+    }
+
+    /// Decodes and runs one instruction, trusting no cache.
+    pub fn run_uncached(&mut self, observer: Option<&mut (dyn Observer + '_)>) {
+        let core = &mut self.core;
+        match decode_block(&core.memory, core.registers.rip, core.level, 1) {
+            _ if core.budget == 0 => core.pause = Some(Pause::Stop(Stop::BudgetSpent)),
+            Ok(ops) => drop(step(core, &ops[0], observer)),
+            Err(fault) => core.pause = Some(Pause::Stop(Stop::Fault(fault))),
+        }
+    }
+}
+
+/// Runs one instruction, or one iteration of it. Returns whether the core can go on.
+fn step(core: &mut Core, op: &Op, mut observer: Option<&mut (dyn Observer + '_)>) -> bool {
+    let instruction = &op.instruction;
+    let budget = core.budget;
+    if let Some(observer) = observer.as_mut().filter(|_| budget > 0) {
+        observer.instruction(instruction.address(), instruction.length);
+    }
+    core.stepping = true;
+    let can_go_on = core.run_ops(std::slice::from_ref(op));
+    core.stepping = false;
+    if let Some(observer) = observer {
+        for (address, size, access) in core.observed.iter_mut().flat_map(|accesses| accesses.drain(..)) {
+            observer.access(address, size, access);
+        }
+        if let Some(kind) = instruction.branch.filter(|_| core.budget < budget) {
+            let to = core.registers.rip;
+            let taken = kind != BranchKind::Conditional || to != instruction.next;
+            observer.branch(Branch { kind, from: instruction.address(), to, taken });
+        }
+    }
+    can_go_on
+}

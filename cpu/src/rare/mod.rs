@@ -1,0 +1,115 @@
+//! Instructions that exist only for the interpreter. Compiled code calls it for them.
+
+mod crypto;
+mod integer;
+mod masked;
+mod state;
+mod strings;
+mod system;
+mod text;
+pub mod x87;
+
+use crate::instruction::{Instruction, Mnemonic, Place};
+use crate::interpreter::Cpu;
+use crate::ops::{Binary, Step, Width};
+use crate::registers::flags::DIRECTION;
+
+/// One row of the tables.
+pub trait Rare {
+    fn apply(cpu: &mut Cpu, i: &Instruction) -> Step;
+}
+
+/// A use for a row.
+pub trait Tier {
+    type Output;
+
+    fn accept<R: Rare>(self) -> Self::Output;
+}
+
+pub fn look_up<T: Tier>(i: &Instruction, tier: T) -> Option<T::Output> {
+    general(i, tier).or_else(|tier| x87::look_up(i, tier)).ok()
+}
+
+/// Defines a lookup from rows of the form `Mnemonics => function(extra arguments);`.
+macro_rules! rare_meanings {
+    ($name:ident($i:ident): $($($mnemonic:ident)|+ $(if $guard:expr)? => $($function:ident)::+ $(($($argument:expr),*))?;)*) => {
+        pub(super) fn $name<T: Tier>($i: &Instruction, tier: T) -> Result<T::Output, T> {
+            match $i.mnemonic {
+                $($(Mnemonic::$mnemonic)|+ $(if $guard)? => {
+                    struct Row;
+                    impl Rare for Row {
+                        fn apply(cpu: &mut Cpu, i: &Instruction) -> Step {
+                            $($function)::+(cpu, i $($(, $argument)*)?)
+                        }
+                    }
+                    Ok(tier.accept::<Row>())
+                })*
+                _ => Err(tier),
+            }
+        }
+    };
+}
+use rare_meanings;
+
+rare_meanings! { general(i):
+    Syscall => system::system_call;
+    Int3 | Int | Int1 => system::interrupt;
+    Cpuid => system::identify;
+    Rdtsc => system::read_clock;
+    Rdtscp => system::read_clock_and_processor;
+    Xgetbv => system::read_enabled_state;
+    Clflush => system::flush_line;
+    Pushf | Pushfq => system::push_flags;
+    Popf | Popfq => system::pop_flags;
+    Lahf => system::load_flags;
+    Sahf => system::store_flags;
+    Cld => system::set_direction(0);
+    Std => system::set_direction(DIRECTION);
+    Mov | Push if i.operands[usize::from(i.mnemonic == Mnemonic::Mov)].place == Place::Segment => system::read_segment;
+    Mov | Pop if i.operands[0].place == Place::Segment => system::write_segment;
+
+    Enter => integer::enter;
+    Xlatb => integer::translate;
+    Rcl => integer::rotate_through_carry(Binary::RotateLeft);
+    Rcr => integer::rotate_through_carry(Binary::RotateRight);
+    Pdep => integer::deposit;
+    Pext => integer::extract;
+    Cmpxchg8b => integer::compare_and_exchange_pair(Width::Dword);
+    Cmpxchg16b => integer::compare_and_exchange_pair(Width::Qword);
+
+    Movsb => strings::repeat(strings::Kind::Move);
+    Stosb => strings::repeat(strings::Kind::Store);
+    Lodsb => strings::repeat(strings::Kind::Load);
+    Scasb => strings::repeat(strings::Kind::Scan);
+    Cmpsb => strings::repeat(strings::Kind::Compare);
+
+    Ldmxcsr | Vldmxcsr => state::load_mxcsr;
+    Fxsave | Fxsave64 => state::save_legacy;
+    Fxrstor | Fxrstor64 => state::restore_legacy;
+    Xsave | Xsave64 => state::save;
+    Xrstor | Xrstor64 => state::restore;
+
+    Maskmovq | Maskmovdqu | Vmaskmovdqu => masked::store_bytes;
+    Vmaskmovps | Vpmaskmovd => masked::copy(Width::Dword);
+    Vmaskmovpd | Vpmaskmovq => masked::copy(Width::Qword);
+    Vgatherdps | Vgatherdpd | Vpgatherdd | Vpgatherdq => masked::gather(Width::Dword);
+    Vgatherqps | Vgatherqpd | Vpgatherqd | Vpgatherqq => masked::gather(Width::Qword);
+
+    Pcmpistri | Vpcmpistri => text::compare_to_index(None);
+    Pcmpestri | Vpcmpestri => text::compare_to_index(Some(Width::Dword));
+    Pcmpestri64 | Vpcmpestri64 => text::compare_to_index(Some(Width::Qword));
+    Pcmpistrm | Vpcmpistrm => text::compare_to_mask(None);
+    Pcmpestrm | Vpcmpestrm => text::compare_to_mask(Some(Width::Dword));
+    Pcmpestrm64 | Vpcmpestrm64 => text::compare_to_mask(Some(Width::Qword));
+    Mpsadbw | Vmpsadbw => text::sliding_distances;
+    Phminposuw | Vphminposuw => text::find_minimum;
+
+    Crc32 => crypto::checksum;
+    Pclmulqdq | Vpclmulqdq => crypto::multiply_without_carries;
+    Aesenc | Vaesenc => crypto::round(crypto::encrypt);
+    Aesenclast | Vaesenclast => crypto::round(crypto::encrypt_last);
+    Aesdec | Vaesdec => crypto::round(crypto::decrypt);
+    Aesdeclast | Vaesdeclast => crypto::round(crypto::decrypt_last);
+    Aesimc | Vaesimc => crypto::unmix_key;
+    Aeskeygenassist | Vaeskeygenassist => crypto::expand_key;
+}

@@ -1,0 +1,119 @@
+//! Instructions that deal with the processor itself, or leave it for the kernel.
+
+use crate::Register::{FsBase, GsBase, R11, Rax, Rbx, Rcx, Rdx, Rsp};
+use crate::instruction::{Instruction, Mnemonic};
+use crate::interpreter::{Cpu, Pause};
+use crate::ops::{Flag, Machine, Step, Width};
+use crate::registers::extended::part;
+use crate::registers::flags::{DIRECTION, TRAP};
+use crate::semantics::operands::{address, peek, push, read, write};
+use crate::{Access, Fault, Stop, Violation};
+
+/// The selectors that Linux gives a process.
+const CODE_SELECTOR: u64 = 0x33;
+const DATA_SELECTOR: u64 = 0x2b;
+
+pub fn system_call(cpu: &mut Cpu, i: &Instruction) -> Step {
+    cpu.registers[Rcx] = i.next;
+    cpu.registers[R11] = cpu.registers.rflags();
+    cpu.pause(Pause::Stop(Stop::Syscall))
+}
+
+pub fn interrupt(cpu: &mut Cpu, i: &Instruction) -> Step {
+    match (i.mnemonic, i.immediate) {
+        (Mnemonic::Int1, _) => cpu.pause(Pause::Stop(Stop::SingleStep)),
+        (Mnemonic::Int3, _) | (_, 3) => cpu.pause(Pause::Stop(Stop::Breakpoint)),
+        (_, vector) => cpu.fault(Fault::Protection(Violation::Interrupt(vector as u8))),
+    }
+}
+
+pub fn identify(cpu: &mut Cpu, _: &Instruction) -> Step {
+    let answer = cpu.level.cpuid(cpu.registers[Rax] as u32, cpu.registers[Rcx] as u32);
+    for (register, value) in [Rax, Rbx, Rcx, Rdx].into_iter().zip(answer) {
+        cpu.registers[register] = value.into();
+    }
+    Ok(())
+}
+
+pub fn read_clock(cpu: &mut Cpu, _: &Instruction) -> Step {
+    // This instruction ends its block, so it is the last that has been paid for.
+    let clock = cpu.final_clock.wrapping_sub(cpu.budget as u64 + 1);
+    (cpu.registers[Rdx], cpu.registers[Rax]) = (clock >> 32, clock & 0xffff_ffff);
+    Ok(())
+}
+
+pub fn read_clock_and_processor(cpu: &mut Cpu, i: &Instruction) -> Step {
+    cpu.registers[Rcx] = 0;
+    read_clock(cpu, i)
+}
+
+pub fn read_enabled_state(cpu: &mut Cpu, _: &Instruction) -> Step {
+    if cpu.registers[Rcx] as u32 != 0 {
+        return cpu.fault(Fault::Protection(Violation::ReservedBits));
+    }
+    (cpu.registers[Rdx], cpu.registers[Rax]) = (0, part::ALL.into());
+    Ok(())
+}
+
+pub fn flush_line(cpu: &mut Cpu, i: &Instruction) -> Step {
+    let address = address(cpu, i);
+    cpu.check(address.bits, 1, Access::Read)
+}
+
+pub fn push_flags(cpu: &mut Cpu, i: &Instruction) -> Step {
+    let flags = cpu.constant(i.stack_width, cpu.registers.rflags());
+    push(cpu, flags)
+}
+
+pub fn pop_flags(cpu: &mut Cpu, i: &Instruction) -> Step {
+    let top = cpu.register(Rsp);
+    let (flags, top) = peek(cpu, top, i.stack_width)?;
+    cpu.set_register(Rsp, top);
+    let kept = cpu.registers.rflags() & !i.stack_width.mask();
+    cpu.registers.set_rflags(kept | flags.bits);
+    if cpu.registers.flags.control & TRAP != 0 { cpu.pause(Pause::Check) } else { Ok(()) }
+}
+
+pub fn load_flags(cpu: &mut Cpu, _: &Instruction) -> Step {
+    cpu.registers[Rax] = cpu.registers[Rax] & !0xff00 | (cpu.registers.rflags() & 0xff) << 8;
+    Ok(())
+}
+
+pub fn store_flags(cpu: &mut Cpu, _: &Instruction) -> Step {
+    let status = cpu.registers.rflags() & Flag::Overflow.mask() | cpu.registers[Rax] >> 8 & 0xff;
+    cpu.registers.flags.set_status(status);
+    Ok(())
+}
+
+pub fn set_direction(cpu: &mut Cpu, _: &Instruction, direction: u32) -> Step {
+    cpu.registers.flags.control = cpu.registers.flags.control & !DIRECTION | direction;
+    Ok(())
+}
+
+/// In the order of their encoding: `es`, `cs`, `ss`, `ds`, `fs` and `gs`.
+fn selector(number: usize) -> u64 {
+    [0, CODE_SELECTOR, DATA_SELECTOR].get(number).copied().unwrap_or(0)
+}
+
+pub fn read_segment(cpu: &mut Cpu, i: &Instruction) -> Step {
+    if i.mnemonic == Mnemonic::Push {
+        return push(cpu, cpu.constant(i.stack_width, selector(i.operands[0].number())));
+    }
+    write(cpu, i, 0, cpu.constant(i.operands[0].width, selector(i.operands[1].number())))
+}
+
+/// There are no other segments, so only loading the selector that is already there is allowed.
+pub fn write_segment(cpu: &mut Cpu, i: &Instruction) -> Step {
+    let top = cpu.register(Rsp);
+    let (value, top) =
+        if i.mnemonic == Mnemonic::Pop { peek(cpu, top, i.stack_width)? } else { (read(cpu, i, 1)?, top) };
+    let number = i.operands[0].number();
+    if value.to(Width::Word).bits != selector(number) {
+        return cpu.fault(Fault::Protection(Violation::Privileged));
+    }
+    cpu.set_register(Rsp, top);
+    if number >= 4 {
+        cpu.registers[[FsBase, GsBase][number % 2]] = 0;
+    }
+    Ok(())
+}

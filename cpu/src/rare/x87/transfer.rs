@@ -1,0 +1,111 @@
+//! Loading, storing and moving x87 values.
+
+use super::work::{SIGN, Storage, Work, read_memory};
+use crate::Access;
+use crate::float::exception::{DENORMAL, EARLY, INEXACT, OVERFLOW, UNDERFLOW};
+use crate::float::{EXTENDED, Format, Number, Rounding};
+use crate::instruction::{Instruction, Place};
+use crate::interpreter::Cpu;
+use crate::ops::{Condition, Machine, Step};
+use crate::semantics::operands::address;
+
+const LARGEST_DECIMAL: i64 = 999_999_999_999_999_999;
+
+pub fn load(cpu: &mut Cpu, i: &Instruction, storage: Storage) -> Step {
+    let mut work = Work::begin(cpu, i)?;
+    let value = match (i.operands[0].place, i.operands[0].size, storage) {
+        (Place::X87, ..) => work.bits(&cpu.registers.x87, i.operands[0].number() as u8),
+        (_, 10, Storage::Float) => read_memory(cpu, i)?,
+        _ => {
+            let number = work.source(cpu, i, storage)?;
+            // A denormal is loaded even if it will trap.
+            work.unit.unmasked &= !DENORMAL;
+            EXTENDED.pack(work.unit.operate(&[number], |_| number))
+        }
+    };
+    push(cpu, work, value)
+}
+
+pub fn load_constant(cpu: &mut Cpu, i: &Instruction, constant: Number) -> Step {
+    let work = Work::begin(cpu, i)?;
+    let rounded = work.unit.clone().pack(EXTENDED, constant);
+    push(cpu, work, rounded)
+}
+
+fn push(cpu: &mut Cpu, mut work: Work, mut value: u128) -> Step {
+    let x87 = &mut cpu.registers.x87;
+    work.make_room(x87, &mut value);
+    if work.report(x87) {
+        x87.push(value);
+    }
+    Ok(())
+}
+
+pub fn store(cpu: &mut Cpu, i: &Instruction, storage: Storage, rounding: Option<Rounding>, pops: u8) -> Step {
+    let mut work = Work::begin(cpu, i)?;
+    work.unit.rounding = rounding.unwrap_or(work.unit.rounding);
+    let (target, x87) = (i.operands[0], &mut cpu.registers.x87);
+    let (number, size) = (work.number(x87, 0), usize::from(target.size));
+    let bits = match storage {
+        Storage::Float if size == 10 => work.bits(x87, 0),
+        Storage::Float => {
+            let number = work.unit.propagate_nan(&[number]).unwrap_or(number);
+            work.unit.pack(Format::of_size(size), number)
+        }
+        Storage::Integer => work.unit.integer(number, target.width.bits()) as u128,
+        Storage::Decimal => match work.unit.integer_in(number, -LARGEST_DECIMAL..=LARGEST_DECIMAL) {
+            Some(value) => {
+                let digits =
+                    (0..18).map(|digit| u128::from(value.unsigned_abs() / 10u64.pow(digit) % 10) << (4 * digit));
+                digits.sum::<u128>() | if number.negative { SIGN } else { 0 }
+            }
+            None => EXTENDED.pack(Number::INDEFINITE),
+        },
+    };
+    if target.place == Place::X87 {
+        return work.deliver(x87, target.number() as u8, bits, pops);
+    }
+    // Memory has no room for a rescaled result, so an unmasked overflow or underflow stores nothing.
+    let is_stored = work.unit.raised & work.unit.unmasked & (EARLY | OVERFLOW | UNDERFLOW) == 0;
+    let address = address(cpu, i).bits;
+    if is_stored {
+        cpu.write(address, &bits.to_le_bytes()[..size])?;
+        cpu.registers.x87.pop(pops);
+    } else {
+        cpu.check(address, size, Access::Write)?;
+        (work.unit.raised, work.unit.rounded_up) = (work.unit.raised & !INEXACT, false);
+    }
+    work.report(&mut cpu.registers.x87);
+    Ok(())
+}
+
+pub fn exchange(cpu: &mut Cpu, i: &Instruction) -> Step {
+    let mut work = Work::begin(cpu, i)?;
+    let (x87, depth) = (&mut cpu.registers.x87, i.operands[1].number() as u8);
+    let (top, other) = (work.bits(x87, 0), work.bits(x87, depth));
+    if work.report(x87) {
+        x87.set(0, other);
+        x87.set(depth, top);
+    }
+    Ok(())
+}
+
+pub fn copy_if(cpu: &mut Cpu, i: &Instruction, condition: Condition) -> Step {
+    let mut work = Work::begin(cpu, i)?;
+    let holds = cpu.condition(condition).bits != 0;
+    let x87 = &mut cpu.registers.x87;
+    let (top, other) = (work.bits(x87, 0), work.bits(x87, i.operands[1].number() as u8));
+    if work.stack_fault {
+        return work.deliver(x87, 0, EXTENDED.pack(Number::INDEFINITE), 0);
+    }
+    x87.set(0, if holds { other } else { top });
+    Ok(())
+}
+
+pub fn change_sign(cpu: &mut Cpu, i: &Instruction, is_negative: fn(bool) -> bool) -> Step {
+    let mut work = Work::begin(cpu, i)?;
+    let x87 = &mut cpu.registers.x87;
+    let bits = work.bits(x87, 0);
+    let sign = if work.stack_fault || is_negative(bits & SIGN != 0) { SIGN } else { 0 };
+    work.deliver(x87, 0, bits & !SIGN | sign, 0)
+}

@@ -1,0 +1,119 @@
+//! What all computing x87 instructions share: fetching operands, reporting exceptions, moving the stack.
+
+use crate::Access;
+use crate::float::exception::{ALL, EARLY, INVALID};
+use crate::float::{EXTENDED, Format, Number, Rounding, Unit};
+use crate::instruction::{Instruction, Place};
+use crate::interpreter::Cpu;
+use crate::ops::Step;
+use crate::registers::x87::X87;
+use crate::semantics::operands::address;
+
+/// The bits of the status word besides the exceptions.
+pub const STACK_FAULT: u16 = 1 << 6;
+pub const C0: u16 = 1 << 8;
+pub const C1: u16 = 1 << 9;
+pub const C2: u16 = 1 << 10;
+pub const C3: u16 = 1 << 14;
+
+pub const SIGN: u128 = 1 << 79;
+/// A pattern that is no number, so that any use of an empty register is an invalid operation.
+const EMPTY: u128 = 1 << 64;
+
+/// How a memory operand holds its value.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Storage {
+    Float,
+    Integer,
+    /// Eighteen decimal digits of four bits each, and a sign.
+    Decimal,
+}
+
+/// One instruction in progress. Nothing changes until [`report`](Work::report).
+pub struct Work {
+    pub unit: Unit,
+    /// The precision that the control word asks of the basic operations.
+    pub precision: u32,
+    pub stack_fault: bool,
+}
+
+impl Work {
+    pub fn begin(cpu: &mut Cpu, i: &Instruction) -> Step<Work> {
+        super::wait(cpu, i)?;
+        let control = u32::from(cpu.registers.x87.control);
+        let rounding = Rounding::from_bits(control >> 10);
+        let unit = Unit { rounding, unmasked: !control as u8 & ALL, is_x87: true, ..Unit::default() };
+        Ok(Work { unit, precision: [24, 64, 53, 64][control as usize >> 8 & 3], stack_fault: false })
+    }
+
+    /// The bits of `st(depth)`, or of the indefinite NaN if it is empty.
+    pub fn bits(&mut self, x87: &X87, depth: u8) -> u128 {
+        x87.get(depth).unwrap_or_else(|| {
+            self.stack_fault = true;
+            EXTENDED.pack(self.unit.invalid())
+        })
+    }
+
+    pub fn number(&mut self, x87: &X87, depth: u8) -> Number {
+        self.stack_fault |= x87.get(depth).is_none();
+        EXTENDED.unpack(x87.get(depth).unwrap_or(EMPTY))
+    }
+
+    /// The last operand: a register, memory, or if there is none, `st(1)`.
+    pub fn source(&mut self, cpu: &mut Cpu, i: &Instruction, storage: Storage) -> Step<Number> {
+        let operand = i.operands[usize::from(i.operands[1].place != Place::Absent)];
+        let size = usize::from(operand.size);
+        Ok(match (operand.place, storage) {
+            (Place::X87, _) => self.number(&cpu.registers.x87, operand.number() as u8),
+            (Place::Absent, _) => self.number(&cpu.registers.x87, 1),
+            (_, Storage::Float) => Format::of_size(size).unpack(read_memory(cpu, i)?),
+            (_, Storage::Integer) => Number::from_integer(operand.width.signed(read_memory(cpu, i)? as u64)),
+            (_, Storage::Decimal) => {
+                let digits = read_memory(cpu, i)?;
+                let value = (0..18).rev().fold(0, |value, digit| value * 10 + (digits >> (4 * digit) & 15) as i64);
+                Number::from_integer(value).with_sign(digits & SIGN != 0)
+            }
+        })
+    }
+
+    /// Rounds to a register's full precision.
+    pub fn pack(&mut self, number: Number) -> u128 {
+        self.unit.pack(EXTENDED, number)
+    }
+
+    /// Whether there is room to push. If not, the value to push becomes the indefinite NaN.
+    pub fn make_room(&mut self, x87: &X87, value: &mut u128) -> bool {
+        let is_full = x87.get(7).is_some();
+        if is_full {
+            // C1 tells an overflow of the stack from an underflow.
+            self.unit.rounded_up = !self.stack_fault;
+            (self.stack_fault, self.unit.raised, *value) = (true, INVALID, EXTENDED.pack(Number::INDEFINITE));
+        }
+        !is_full
+    }
+
+    /// Updates the status word. Returns whether to deliver the result, which an unmasked problem with
+    /// the operands prevents.
+    pub fn report(&self, x87: &mut X87) -> bool {
+        let goes_on = self.unit.raised & self.unit.unmasked & EARLY == 0;
+        let raised = if goes_on { self.unit.raised } else { self.unit.raised & EARLY };
+        x87.status |= u16::from(raised) | if self.stack_fault { STACK_FAULT } else { 0 };
+        x87.set_status_bits(C1, if self.unit.rounded_up && (goes_on || self.stack_fault) { C1 } else { 0 });
+        goes_on
+    }
+
+    /// Reports, stores the result in `st(depth)`, and pops.
+    pub fn deliver(&self, x87: &mut X87, depth: u8, result: u128, pops: u8) -> Step {
+        if self.report(x87) {
+            x87.set(depth, result);
+            x87.pop(pops);
+        }
+        Ok(())
+    }
+}
+
+pub fn read_memory(cpu: &mut Cpu, i: &Instruction) -> Step<u128> {
+    let (address, mut bytes) = (address(cpu, i).bits, [0; 16]);
+    cpu.read(address, &mut bytes[..usize::from(i.operands[0].size)], Access::Read)?;
+    Ok(u128::from_le_bytes(bytes))
+}
