@@ -29,11 +29,25 @@ pub enum Trouble {
     Corrupt,
 }
 
-/// Fails if there are any `problems`. A symbol that gives trouble is reported once for each section that uses it.
+/// Fails if a symbol is defined twice or there are any `problems`. A symbol that gives trouble is reported once for
+/// each function that uses it.
 pub fn check(program: &Program, mut problems: Vec<Problem>) -> Result<(), Error> {
+    // Finding the function is slow, so after the first few problems a whole section counts as one function.
+    const LOCATED: usize = 1000;
     let mut seen = HashSet::default();
-    problems.retain(|problem| seen.insert((problem.section, problem.symbol)));
-    Error::check(problems, |problem| describe(program, &problem))
+    let mut count = 0;
+    problems.retain(|problem| {
+        count += 1;
+        let function = (count <= LOCATED).then(|| function_at(program, problem.section, problem.offset));
+        seen.insert((problem.section, function, problem.symbol))
+    });
+    let duplicates = program.duplicates.iter().map(|&(id, second)| Error::Duplicate {
+        symbol: demangled(program[id].name),
+        first: program[id].definition.map(|(first, _)| program[first].origin.to_string()).unwrap_or_default(),
+        second: program[second].origin.to_string(),
+    });
+    let errors = duplicates.chain(problems.iter().map(|problem| describe(program, problem)));
+    Error::check(program.duplicates.len() + problems.len(), errors)
 }
 
 fn describe(program: &Program, problem: &Problem) -> Error {
@@ -62,15 +76,20 @@ fn describe(program: &Program, problem: &Problem) -> Error {
 
 pub fn locate(program: &Program, section: SectionId, offset: u64) -> Location {
     let object = &program[program[section].object];
-    let function = object.symbols.all.iter().enumerate().position(|(index, symbol)| {
-        let Place::Section(home, start) = object.place(index) else { return false };
-        let contains = offset.checked_sub(start).is_some_and(|into| into < symbol.st_size.get(LE));
-        symbol.st_type() == elf::STT_FUNC && home == section && contains
-    });
     Location {
         file: object.origin.to_string(),
-        function: function.map(|index| demangled(object.symbols.name(index))),
+        function: function_at(program, section, offset).map(|index| demangled(object.symbols.name(index))),
         section: printable(program[section].name),
         offset,
     }
+}
+
+/// The index, in its object's symbol table, of the function that covers a place.
+fn function_at(program: &Program, section: SectionId, offset: u64) -> Option<usize> {
+    let object = &program[program[section].object];
+    object.symbols.all.iter().enumerate().position(|(index, symbol)| {
+        let Place::Section(home, start) = object.place(index) else { return false };
+        let contains = offset.checked_sub(start).is_some_and(|into| into < symbol.st_size.get(LE));
+        symbol.st_type() == elf::STT_FUNC && home == section && contains
+    })
 }

@@ -69,11 +69,11 @@ impl Error {
         Self::File { file: file.to_string(), reason: reason.to_string() }
     }
 
-    /// Fails if there are any `problems`, describing only as many as a person would read.
-    pub(crate) fn check<T>(problems: Vec<T>, describe: impl Fn(T) -> Self) -> Result<(), Self> {
+    /// Fails if there are any `errors`. Of the `count` that there are, it takes only as many as a person would read.
+    pub(crate) fn check(count: usize, errors: impl Iterator<Item = Self>) -> Result<(), Self> {
         const SHOWN: usize = 100;
-        let omitted = problems.len().saturating_sub(SHOWN);
-        let mut errors: Vec<_> = problems.into_iter().take(SHOWN).map(describe).collect();
+        let omitted = count.saturating_sub(SHOWN);
+        let mut errors: Vec<_> = errors.take(SHOWN).collect();
         match errors.len() {
             0 => Ok(()),
             1 => Err(errors.remove(0)),

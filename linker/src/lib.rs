@@ -54,7 +54,7 @@ pub struct Linked {
 }
 
 /// The built-in start-up code and tiny C library. Their sources are in the repository's `programs/libc`.
-pub const RUNTIME: [Input<'static>; 2] = [
+pub static RUNTIME: [Input<'static>; 2] = [
     Input { name: "<built-in>/start.o", bytes: include_bytes!("../runtime/start.o") },
     Input { name: "<built-in>/libc.a", bytes: include_bytes!("../runtime/libc.a") },
 ];

@@ -21,6 +21,8 @@ pub struct Options {
     pub wrap: Vec<Wrap>,
     /// Let the first of several definitions win, instead of failing.
     pub allow_multiple_definition: bool,
+    /// Place common symbols from the most aligned to the least, so that they need no padding.
+    pub sort_common: bool,
     /// Make a position-independent executable, which relocates itself to wherever it is loaded.
     pub pie: bool,
     /// Where the program starts in memory. By default 0x400000, or 0 if it is position-independent.
@@ -99,6 +101,7 @@ impl Default for Options {
             undefined: Vec::new(),
             wrap: Vec::new(),
             allow_multiple_definition: false,
+            sort_common: false,
             pie: false,
             image_base: None,
             segment_alignment: PAGE_SIZE,

@@ -46,6 +46,8 @@ pub struct Program<'a> {
     pub markers: Vec<Marker<'a>>,
     /// Pairs of sections in which keeping the first means keeping the second, although no relocation says so.
     pub ties: Vec<(SectionId, SectionId)>,
+    /// Each symbol that was defined again, with the object that did so. They are reported with the undefined ones.
+    pub duplicates: Vec<(GlobalId, ObjectId)>,
     /// What to say when a symbol is used.
     pub warnings: foldhash::HashMap<GlobalId, &'a [u8]>,
     pub needs_executable_stack: bool,

@@ -11,6 +11,7 @@
 //! Whatever is in U at the end is an error as soon as a relocation needs its address.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::collections::hash_map::Entry;
 
 use foldhash::{HashMap, HashSet};
@@ -23,7 +24,7 @@ use crate::input::object::{Group, ObjectFile, SHN_LARGE_COMMON};
 use crate::input::section::{SHF_LARGE, Section};
 use crate::input::{File, Item};
 use crate::markers;
-use crate::name::{Name, NameMap, demangled};
+use crate::name::{Name, NameMap};
 use crate::options::Options;
 use crate::program::{Global, GlobalId, Object, ObjectId, Place, Program, SectionId, State};
 use crate::workers::Workers;
@@ -35,14 +36,13 @@ pub fn resolve<'a>(items: &'a [Item<'a>], options: &'a Options, workers: &Worker
         program: Program::default(),
         comdats: NameMap::default(),
         commons: HashMap::default(),
-        duplicates: Vec::new(),
     };
     for name in options.roots() {
         let id = resolver.program.intern(Name::new(name));
         resolver.program[id].state = State::Undefined;
     }
     resolver.scan(items)?;
-    resolver.finish()
+    Ok(resolver.finish())
 }
 
 struct Resolver<'a, 'w> {
@@ -53,8 +53,6 @@ struct Resolver<'a, 'w> {
     comdats: NameMap<'a, (ObjectId, Vec<usize>)>,
     /// The largest size and alignment that any object gave each common symbol.
     commons: HashMap<GlobalId, (u64, u64)>,
-    /// Each symbol that was defined again, with the object that did so.
-    duplicates: Vec<(GlobalId, ObjectId)>,
 }
 
 /// An archive that is being searched.
@@ -201,7 +199,7 @@ impl<'a> Resolver<'a, '_> {
                 *global = Global { place, kind: symbol.st_type(), definition, ..*global };
             }
         } else if state == State::Defined && place != global.place && !self.options.allow_multiple_definition {
-            self.duplicates.push((id, object_id));
+            self.program.duplicates.push((id, object_id));
         }
         id
     }
@@ -275,20 +273,17 @@ impl<'a> Resolver<'a, '_> {
             .find(|&id| self.program[id].name == copy.name)
     }
 
-    fn finish(self) -> Result<Program<'a>, Error> {
-        let Self { mut program, commons, duplicates, options, .. } = self;
-        Error::check(duplicates, |(id, second)| Error::Duplicate {
-            symbol: demangled(program[id].name),
-            first: program[id].definition.map(|(first, _)| program[first].origin.to_string()).unwrap_or_default(),
-            second: program[second].origin.to_string(),
-        })?;
-        for id in program.global_ids() {
+    fn finish(self) -> Program<'a> {
+        let Self { mut program, commons, options, .. } = self;
+        let mut commons: Vec<_> = commons.into_iter().collect();
+        commons.sort_unstable_by_key(|&(id, (_, alignment))| (options.sort_common.then_some(Reverse(alignment)), id));
+        for (id, shape) in commons {
             if let Global { state: State::Common, definition: Some(definition), .. } = program[id] {
-                allocate_common(&mut program, id, definition, commons[&id]);
+                allocate_common(&mut program, id, definition, shape);
             }
         }
         markers::define(&mut program, options);
-        Ok(program)
+        program
     }
 }
 

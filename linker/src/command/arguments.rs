@@ -217,6 +217,7 @@ impl Parser {
             "eh-frame-hdr" | "no-eh-frame-hdr" => options.eh_frame_hdr = on,
             "relax" | "no-relax" => options.relax = on,
             "allow-multiple-definition" => options.allow_multiple_definition = true,
+            "sort-common" => options.sort_common = true,
             "s" | "strip-all" => options.strip = Strip::All,
             "S" | "strip-debug" => options.strip = Strip::Debug,
             "x" | "discard-all" => options.discard_locals = true,

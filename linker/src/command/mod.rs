@@ -52,7 +52,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 }
 
 fn link(arguments: &Arguments, mut files: Files) -> Result<(), Error> {
-    Error::check(std::mem::take(&mut files.errors), |error| error)?;
+    Error::check(files.errors.len(), files.errors.drain(..))?;
     let (image, warnings) = passes::link(&files.items(), &arguments.options, output::allocate)?;
     warnings.iter().for_each(|warning| report("warning", warning));
     let failure = |reason| Error::file(shown(&arguments.output), reason);

@@ -11,7 +11,7 @@ pub struct FileList<'a> {
 
 /// Whether a file is text. Every kind of object file has control characters in its first bytes.
 pub fn is_text(bytes: &[u8]) -> bool {
-    bytes.iter().take(64).all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
+    !bytes.is_empty() && bytes.iter().take(64).all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
 }
 
 pub fn parse(text: &[u8]) -> Result<Vec<FileList<'_>>, String> {
