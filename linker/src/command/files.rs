@@ -106,7 +106,7 @@ impl<'a> Files<'a> {
         entries
     }
 
-    /// Looks for `-lNAME`. Without `-static` a shared library comes first, as in GNU ld, and is refused when it is read.
+    /// Looks for `-lNAME`. Without `-static` a shared library comes first, as in GNU ld, and is then refused.
     fn find(&self, name: &[u8], mode: Mode) -> Result<PathBuf, Error> {
         let file_name = |extension: &[u8]| [b"lib", name, extension].concat();
         let candidates = match name.strip_prefix(b":") {

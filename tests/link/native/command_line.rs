@@ -47,7 +47,11 @@ fn the_same_inputs_named_in_other_ways_give_the_same_output() {
     ));
     scratch.write("response", "\u{feff}start.o\r\n\r\n@inner\r\n'a folder/sqr.o' libc.a");
     scratch.write("inner", "m.o\n");
-    scratch.write("script", "\u{feff}/* text */\r\nOUTPUT_FORMAT(elf64-x86-64)\r\n\r\nINPUT(m.o, \"a folder/sqr.o\")\r\nGROUP(AS_NEEDED(-lc))");
+    scratch.write(
+        "script",
+        "\u{feff}/* text */\r\nOUTPUT_FORMAT(elf64-x86-64)\r\n\r\n\
+        INPUT(m.o, \"a folder/sqr.o\")\r\nGROUP(AS_NEEDED(-lc))",
+    );
     scratch.write("root/lib/libscript.a", "GROUP ( /lib/libsqr.a )\n");
     for inputs in [
         "@response",

@@ -147,7 +147,10 @@ fn rebuilding_is_reproducible_and_matches_what_is_checked_in() {
     );
     let compiler = |object| scratch.run(&format!("readelf -p .comment {object}"));
     if compiler("start.o") == compiler("one/linker/runtime/start.o") {
-        scratch.run("diff -r programs/ one/programs; cmp start.o one/linker/runtime/start.o; cmp libc.a one/linker/runtime/libc.a");
+        scratch.run(
+            "diff -r programs/ one/programs
+            cmp start.o one/linker/runtime/start.o; cmp libc.a one/linker/runtime/libc.a",
+        );
     } else {
         eprintln!("skipped the comparison with the checked-in objects, which another version of gcc built");
     }
