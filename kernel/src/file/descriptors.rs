@@ -1,0 +1,70 @@
+//! A process's table of file descriptors.
+
+use super::{FileKind, OpenFile};
+use crate::Errno;
+use crate::errno::Result;
+use crate::kernel::Kernel;
+use crate::process::RLIMIT_NOFILE;
+use crate::table::Id;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Descriptor {
+    pub file: Id<OpenFile>,
+    pub close_on_exec: bool,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Descriptors(Vec<Option<Descriptor>>);
+
+impl Descriptors {
+    pub fn get(&mut self, fd: i32) -> Result<&mut Descriptor> {
+        self.0.get_mut(fd as usize).and_then(Option::as_mut).ok_or(Errno::EBADF)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (i32, Id<OpenFile>)> {
+        (0..).zip(&self.0).filter_map(|(fd, slot)| Some((fd, (*slot)?.file)))
+    }
+}
+
+impl Kernel {
+    /// The open file behind `fd`, even if it only names a place.
+    pub fn any_file(&mut self, fd: i32) -> Result<Id<OpenFile>> {
+        Ok(self.process_mut().descriptors.get(fd)?.file)
+    }
+
+    /// The open file behind `fd`, to be worked with.
+    pub fn file(&mut self, fd: i32) -> Result<Id<OpenFile>> {
+        self.any_file(fd)
+            .and_then(|id| if matches!(self.files[id].kind, FileKind::Place) { Err(Errno::EBADF) } else { Ok(id) })
+    }
+
+    /// Descriptors are below this number.
+    pub fn descriptor_limit(&self) -> i32 {
+        self.process().limits[RLIMIT_NOFILE].soft as i32
+    }
+
+    /// The lowest unused descriptor from `lowest` on.
+    pub fn free_descriptor(&self, lowest: i32) -> Result<i32> {
+        let slots = &self.process().descriptors.0;
+        (lowest..self.descriptor_limit())
+            .find(|&fd| slots.get(fd as usize).is_none_or(Option::is_none))
+            .ok_or(Errno::EMFILE)
+    }
+
+    /// Makes `fd` refer to `file`, closing whatever it referred to. Returns `fd`.
+    pub fn install(&mut self, fd: i32, file: Id<OpenFile>, close_on_exec: bool) -> u64 {
+        self.hold(file);
+        // As in `dup2`, errors in closing the old file are lost.
+        let _ = self.close_descriptor(fd);
+        let slots = &mut self.process_mut().descriptors.0;
+        slots.resize(slots.len().max(fd as usize + 1), None);
+        slots[fd as usize] = Some(Descriptor { file, close_on_exec });
+        fd as u64
+    }
+
+    pub fn close_descriptor(&mut self, fd: i32) -> Result<()> {
+        let file = self.any_file(fd)?;
+        self.process_mut().descriptors.0[fd as usize] = None;
+        self.release(file)
+    }
+}

@@ -1,0 +1,180 @@
+//! The record of everything that the host has answered.
+//!
+//! A machine is a function of its start and of the host's replies. So a clone that is given the same replies runs
+//! through the same states, and the host need not hear of it: no file is written twice and no input is read twice.
+//! A machine and its clones share one journal. Whichever reaches a request first puts it to the host; the others
+//! find the reply here.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::hash::BuildHasher;
+use std::rc::Rc;
+
+use rustc_hash::FxBuildHasher;
+
+use super::{Host, Reply, Request};
+use crate::Errno;
+
+/// Why a clone cannot repeat what the machine ahead of it did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ReplayError {
+    /// The journal was full, and dropped the replies that the clone needs.
+    #[error("the journal no longer reaches back to this point of the run")]
+    Forgotten,
+    /// The clone was changed, and asked the host for something else.
+    #[error("the replayed run has left the recorded one")]
+    Diverged,
+}
+
+struct Entry {
+    /// A hash of the request, to notice a replay that goes astray.
+    fingerprint: u64,
+    reply: Result<Reply, Errno>,
+}
+
+impl Entry {
+    /// Roughly the memory that it takes.
+    fn size(&self) -> usize {
+        size_of::<Entry>()
+            + match &self.reply {
+                Ok(Reply::Bytes(bytes)) => bytes.len() + size_of::<Entry>(),
+                Ok(Reply::Path(path)) => path.as_bytes().len(),
+                Ok(Reply::Entries(entries)) => entries.iter().map(|entry| size_of_val(entry) + entry.0.len()).sum(),
+                _ => 0,
+            }
+    }
+}
+
+struct Journal {
+    host: Box<dyn Host>,
+    entries: VecDeque<Entry>,
+    /// How many entries have been dropped from the front.
+    forgotten: u64,
+    size: usize,
+    capacity: usize,
+}
+
+impl Journal {
+    fn record(&mut self, entry: Entry) {
+        self.size += entry.size();
+        self.entries.push_back(entry);
+        while self.size > self.capacity
+            && let Some(oldest) = self.entries.pop_front()
+        {
+            self.size -= oldest.size();
+            self.forgotten += 1;
+        }
+    }
+}
+
+/// One machine's way to the host: the shared journal, and how far along it this machine is.
+#[derive(Clone)]
+pub(crate) struct HostLink {
+    journal: Rc<RefCell<Journal>>,
+    position: u64,
+    failure: Option<ReplayError>,
+}
+
+impl HostLink {
+    /// The journal keeps the latest replies that fit in `capacity` bytes.
+    pub fn new(host: Box<dyn Host>, capacity: usize) -> HostLink {
+        let journal = Journal { host, entries: VecDeque::new(), forgotten: 0, size: 0, capacity };
+        HostLink { journal: Rc::new(RefCell::new(journal)), position: 0, failure: None }
+    }
+
+    /// Once this is set every request fails, and the machine must stop.
+    pub fn failure(&self) -> Option<ReplayError> {
+        self.failure
+    }
+
+    pub fn call(&mut self, request: Request) -> Result<Reply, Errno> {
+        if self.failure.is_some() {
+            return Err(Errno::EIO);
+        }
+        self.replay_or_ask(request).unwrap_or_else(|failure| {
+            self.failure = Some(failure);
+            Err(Errno::EIO)
+        })
+    }
+
+    /// For questions whose answers go to the user and never to the guest.
+    pub fn call_unrecorded(&self, request: Request) -> Result<Reply, Errno> {
+        self.journal.borrow_mut().host.call(request)
+    }
+
+    fn replay_or_ask(&mut self, request: Request) -> Result<Result<Reply, Errno>, ReplayError> {
+        let journal = &mut *self.journal.borrow_mut();
+        let index = self.position.checked_sub(journal.forgotten).ok_or(ReplayError::Forgotten)?;
+        self.position += 1;
+        // With no clone in existence, nothing could ever read an entry: later clones start from later positions.
+        if Rc::strong_count(&self.journal) == 1 && index as usize == journal.entries.len() {
+            journal.entries.clear();
+            (journal.size, journal.forgotten) = (0, self.position);
+            return Ok(journal.host.call(request));
+        }
+        let fingerprint = FxBuildHasher.hash_one(request);
+        match journal.entries.get(index as usize) {
+            Some(entry) if entry.fingerprint == fingerprint => Ok(entry.reply.clone()),
+            Some(_) => Err(ReplayError::Diverged),
+            None => {
+                let reply = journal.host.call(request);
+                journal.record(Entry { fingerprint, reply: reply.clone() });
+                Ok(reply)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Answers each request with how many it has had.
+    struct Counter(u64);
+
+    impl Host for Counter {
+        fn call(&mut self, _: Request) -> Result<Reply, Errno> {
+            self.0 += 1;
+            Ok(Reply::Number(self.0))
+        }
+    }
+
+    fn link(entries: usize) -> HostLink {
+        HostLink::new(Box::new(Counter(0)), entries * size_of::<Entry>())
+    }
+
+    fn next(link: &mut HostLink) -> Result<u64, Errno> {
+        link.number(Request::Entropy)
+    }
+
+    #[test]
+    fn a_clone_replays_and_then_leads() {
+        let mut first = link(10);
+        assert_eq!(next(&mut first), Ok(1));
+        let mut second = first.clone();
+        assert_eq!([next(&mut first), next(&mut first)], [Ok(2), Ok(3)]);
+        assert_eq!([next(&mut second), next(&mut second), next(&mut second)], [Ok(2), Ok(3), Ok(4)]);
+        drop(second);
+        assert_eq!([next(&mut first), next(&mut first)], [Ok(4), Ok(5)]);
+    }
+
+    #[test]
+    fn a_full_journal_forgets_the_oldest_replies() {
+        let mut first = link(2);
+        let mut early = first.clone();
+        next(&mut first).unwrap();
+        let mut late = first.clone();
+        assert_eq!([next(&mut first), next(&mut first)], [Ok(2), Ok(3)]);
+        assert_eq!(next(&mut late), Ok(2));
+        assert_eq!((next(&mut early), early.failure()), (Err(Errno::EIO), Some(ReplayError::Forgotten)));
+    }
+
+    #[test]
+    fn a_different_request_is_noticed_and_kept_from_the_host() {
+        let mut first = link(10);
+        let mut second = first.clone();
+        next(&mut first).unwrap();
+        assert!(second.call(Request::Finish).is_err() && next(&mut second).is_err());
+        assert_eq!((second.failure(), next(&mut first)), (Some(ReplayError::Diverged), Ok(2)));
+    }
+}

@@ -1,0 +1,287 @@
+//! The only door between a guest and the world outside.
+//!
+//! The kernel asks with a [`Request`] and the [`Host`] answers with a [`Reply`]. Both are plain data that belong to no
+//! operating system, so the replies can be recorded and replayed, and a host can be anything from Unix to a web page.
+
+mod journal;
+#[cfg(unix)]
+mod native;
+
+use std::ops::Deref;
+use std::rc::Rc;
+
+pub(crate) use journal::HostLink;
+pub use journal::ReplayError;
+#[cfg(unix)]
+pub use native::NativeHost;
+
+use crate::{Errno, Path, Signal, Timestamp};
+
+/// The world outside the machine.
+pub trait Host {
+    /// Does one thing for the kernel. Each [`Request`] names its [`Reply`]; the others get [`Reply::Done`].
+    fn call(&mut self, request: Request) -> Result<Reply, Errno>;
+}
+
+/// What the kernel can ask of a host.
+///
+/// The kernel has already resolved every [`Path`] and checked it against the mounts. A host must follow no symbolic
+/// link in it, so that a link made since then cannot lead elsewhere.
+#[derive(Clone, Copy, Debug, Hash)]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum Request<'a> {
+    /// Where a path typed by the user really leads, through any links: [`Reply::Path`].
+    RealPath(&'a [u8]),
+    /// Describes a file: [`Reply::Metadata`].
+    Metadata(Target<'a>),
+    /// A symbolic link's text: [`Reply::Bytes`].
+    ReadLink(&'a Path),
+    /// A directory's entries in any order, without `.` and `..`: [`Reply::Entries`].
+    List(&'a Path),
+    /// Opens a regular file, after creating it with the mode in `create` if there is one: [`Reply::Opened`].
+    Open { path: &'a Path, read: bool, write: bool, create: Option<u32> },
+    /// Reads `length` bytes, or fewer at the end of the file: [`Reply::Bytes`].
+    Read { file: Handle, offset: u64, length: usize },
+    /// The whole file, without a copy if the host can map it: [`Reply::Bytes`].
+    Contents(Handle),
+    /// Writes all the bytes at `offset`, or else at the file's end. Where they ended: [`Reply::Number`].
+    Write { file: Handle, offset: Option<u64>, bytes: &'a [u8] },
+    /// Changes a file's length.
+    Resize { file: Handle, length: u64 },
+    /// Waits until a file has reached the disk.
+    Sync(Handle),
+    /// Takes or drops an advisory lock, which other programs on the host respect. `EAGAIN` if one of them holds it.
+    Lock { file: Handle, lock: Lock, wait: bool },
+    /// Finds another program's lock that stands in the way of this one: [`Reply::Lock`].
+    FindLock { file: Handle, lock: Lock },
+    /// Closes a file.
+    Close(Handle),
+    /// Sets a file's permission bits.
+    SetMode(Target<'a>, u32),
+    /// Sets a file's times.
+    SetTimes { target: Target<'a>, accessed: NewTime, modified: NewTime },
+    /// Creates a directory.
+    MakeDirectory { path: &'a Path, mode: u32 },
+    /// Creates a symbolic link that holds `text`.
+    MakeSymlink { path: &'a Path, text: &'a [u8] },
+    /// Gives a file a second name.
+    Link { from: &'a Path, to: &'a Path },
+    /// Moves a file or directory, replacing what is at `to`.
+    Rename { from: &'a Path, to: &'a Path },
+    /// Removes a file's name, or an empty directory.
+    Remove { path: &'a Path, directory: bool },
+    /// Creates a fresh private directory: [`Reply::Path`].
+    MakeTemporaryFolder,
+    /// Waits for input and takes up to this many bytes, none at its end: [`Reply::Bytes`]. `EINTR` if a signal came.
+    ReadInput(usize),
+    /// Writes to a stream. How many bytes went, which is all unless a signal came: [`Reply::Number`].
+    WriteOutput(Stream, &'a [u8]),
+    /// The size of a stream's terminal: [`Reply::Window`]. `ENOTTY` if it is no terminal.
+    Window(Stream),
+    /// Changes how a stream's terminal behaves, until the run ends.
+    SetTerminalMode(Stream, TerminalMode),
+    /// Lets real time pass, until a signal comes or, with `input`, something is typed: [`Reply::Woken`].
+    Wait { input: bool, nanoseconds: Option<u64> },
+    /// The signals sent from outside since the last such request: [`Reply::Signals`].
+    TakeSignals,
+    /// 32 unpredictable bytes: [`Reply::Bytes`].
+    Entropy,
+    /// The guest has ended: puts the terminal back as it was.
+    Finish,
+}
+
+/// What a host answers.
+#[derive(Clone, Debug)]
+pub enum Reply {
+    /// It worked, and there is nothing to tell.
+    Done,
+    /// A count or an offset.
+    Number(u64),
+    /// Data.
+    Bytes(Bytes),
+    /// A path on the host.
+    Path(Path),
+    /// A file's description.
+    Metadata(Metadata),
+    /// A newly opened file.
+    Opened(Handle, Metadata),
+    /// The names in a directory.
+    Entries(Rc<[(Vec<u8>, Metadata)]>),
+    /// The lock in the way, if any.
+    Lock(Option<Lock>),
+    /// A terminal's rows and columns.
+    Window(u16, u16),
+    /// The end of a wait.
+    Woken {
+        /// Whether there is input to read.
+        input: bool,
+        /// The nanoseconds that passed: exactly as many as were asked for, if the time was up.
+        waited: u64,
+    },
+    /// Signals, in order of number.
+    Signals(Vec<Signal>),
+}
+
+/// A file that the host holds open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Handle(pub u32);
+
+/// A file, by name or by handle.
+#[derive(Clone, Copy, Debug, Hash)]
+pub enum Target<'a> {
+    /// The file with this name.
+    Path(&'a Path),
+    /// This open file.
+    Open(Handle),
+}
+
+/// What a host knows about a file.
+#[derive(Clone, Copy, Debug)]
+pub struct Metadata {
+    /// What sort of file it is.
+    pub kind: Kind,
+    /// Equal for two names of one file. It never reaches the guest.
+    pub identity: Identity,
+    /// The nine `rwx` bits.
+    pub mode: u32,
+    /// The length in bytes.
+    pub size: u64,
+    /// How many names it has.
+    pub links: u64,
+    /// When it was last written.
+    pub modified: Timestamp,
+}
+
+/// Tells host files apart: on Unix, a device and an inode number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Identity(pub u64, pub u64);
+
+/// The sorts of host file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Ordinary bytes.
+    File,
+    /// A directory.
+    Directory,
+    /// A symbolic link.
+    Symlink,
+    /// A device, socket or named pipe. A guest can see its name but cannot open it.
+    Special,
+}
+
+/// A new value for one of a file's times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum NewTime {
+    /// Leave it.
+    Keep,
+    /// The present.
+    Now,
+    /// This moment.
+    At(Timestamp),
+}
+
+/// An advisory lock.
+#[derive(Clone, Copy, Debug, Hash)]
+pub struct Lock {
+    /// Who else may hold it.
+    pub kind: LockKind,
+    /// A start and a length (0: to the end), as `fcntl` locks. Without them, the whole file as `flock` locks it.
+    pub range: Option<(i64, i64)>,
+}
+
+/// The states of a lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LockKind {
+    /// Held beside other readers.
+    Shared,
+    /// Held alone.
+    Exclusive,
+    /// Not held.
+    Unlocked,
+}
+
+/// The three standard streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Stream {
+    /// Standard input.
+    Input,
+    /// Standard output.
+    Output,
+    /// Standard error.
+    Error,
+}
+
+/// The terminal settings that programs change.
+#[derive(Clone, Copy, Debug, Hash)]
+pub struct TerminalMode {
+    /// Input is edited and delivered a line at a time.
+    pub lines: bool,
+    /// What is typed is shown.
+    pub echo: bool,
+    /// Keys such as Ctrl-C send signals.
+    pub signals: bool,
+    /// Ctrl-S and Ctrl-Q stop and start output.
+    pub flow_control: bool,
+    /// The Enter key arrives as a newline.
+    pub translate_input: bool,
+    /// A newline also returns the cursor to the left.
+    pub translate_output: bool,
+}
+
+/// Immutable bytes that the kernel and the journal share without a copy.
+#[derive(Clone)]
+pub struct Bytes(Rc<dyn AsRef<[u8]>>);
+
+impl Bytes {
+    /// Takes over any owner of bytes, such as a `Vec` or a mapped file.
+    pub fn new(owner: impl AsRef<[u8]> + 'static) -> Bytes {
+        Bytes(Rc::new(owner))
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        (*self.0).as_ref()
+    }
+}
+
+impl std::fmt::Debug for Bytes {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} bytes", self.len())
+    }
+}
+
+/// Asks the host, and takes apart the reply that the request calls for. Any other reply is an I/O error.
+macro_rules! ask {
+    ($host:expr, $request:expr, $reply:pat => $value:expr) => {
+        $host.call($request).and_then(|reply| match reply {
+            $reply => Ok($value),
+            _ => Err($crate::Errno::EIO),
+        })
+    };
+}
+pub(crate) use ask;
+
+impl HostLink {
+    pub fn metadata(&mut self, target: Target) -> Result<Metadata, Errno> {
+        ask!(self, Request::Metadata(target), Reply::Metadata(metadata) => metadata)
+    }
+
+    pub fn bytes(&mut self, request: Request) -> Result<Bytes, Errno> {
+        ask!(self, request, Reply::Bytes(bytes) => bytes)
+    }
+
+    pub fn number(&mut self, request: Request) -> Result<u64, Errno> {
+        ask!(self, request, Reply::Number(number) => number)
+    }
+
+    pub fn path(&mut self, request: Request) -> Result<Path, Errno> {
+        ask!(self, request, Reply::Path(path) => path)
+    }
+
+    pub fn perform(&mut self, request: Request) -> Result<(), Errno> {
+        self.call(request).map(drop)
+    }
+}

@@ -1,0 +1,174 @@
+//! The whole state of a machine, apart from the processor's caches.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use mini64_cpu::{AddressSpace, MapError, Registers, SharedCopies};
+
+use crate::clock::Clock;
+use crate::file::{Console, OpenFile, Pipe};
+use crate::fs::{FileSystem, Mounts};
+use crate::host::{HostLink, Identity, Request};
+use crate::memory::{MappedFile, Memory};
+use crate::process::{FIRST_PID, Process, Thread};
+use crate::random::Randomness;
+use crate::table::{Id, Table};
+use crate::{Config, Errno, Path, Signal};
+
+/// How a run ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The guest exited with this status.
+    Exited(u8),
+    /// A signal ended it, perhaps raised by one of its own instructions.
+    Killed(Signal, Option<Crash>),
+    /// It was blocked in the named system call, and nothing could ever have woken it.
+    Deadlocked(String),
+    /// It was stopped with [`Machine::halt`](crate::Machine::halt).
+    Halted,
+}
+
+/// What an instruction did to raise a fatal signal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Crash {
+    /// The instruction pointer.
+    pub rip: u64,
+    /// In words, such as "write to 0x0, which is not mapped".
+    pub cause: String,
+}
+
+/// What happened during a run that the user may need to know afterwards.
+#[derive(Clone, Debug, Default)]
+pub struct Clues {
+    /// System calls that the guest made and mini64 does not have.
+    pub missing_calls: BTreeSet<String>,
+    /// Whether the guest was refused memory because of [`Config::memory_limit`].
+    pub memory_limit_reached: bool,
+    /// Files whose shared mappings could not be written back, and why.
+    pub lost_writes: Vec<(Path, Errno)>,
+    /// The host folder that holds what the guest left in `/tmp`.
+    pub kept_folder: Option<Path>,
+}
+
+/// Receives a line for each system call and signal.
+pub(crate) type Tracer = Rc<dyn Fn(&str)>;
+
+pub(crate) struct Kernel {
+    pub host: HostLink,
+    pub clock: Clock,
+    pub random: Randomness,
+    pub fs: FileSystem,
+    pub console: Console,
+
+    pub threads: Table<Thread>,
+    pub processes: Table<Process>,
+    pub memories: Table<Memory>,
+    pub files: Table<OpenFile>,
+    pub pipes: Table<Pipe>,
+    pub mapped_files: BTreeMap<Identity, MappedFile>,
+    /// The thread whose instructions or system call are being run.
+    pub current: Id<Thread>,
+
+    pub memory_limit: u64,
+    pub system_calls: u64,
+    /// A running hash of each system call's number, its instruction count and the bytes that it wrote out.
+    pub digest: u64,
+    /// The instruction count at which the host is next asked for signals.
+    pub next_signal_check: u64,
+    pub clues: Clues,
+    pub ending: Option<Ending>,
+    pub tracer: Option<Tracer>,
+}
+
+impl Kernel {
+    /// A kernel with one process, which has no program yet.
+    pub fn new(config: &Config, host: HostLink) -> Kernel {
+        let (mut memories, mut processes, mut threads) = (Table::default(), Table::default(), Table::default());
+        let memory = memories.insert(Memory { space: AddressSpace::new(), heap: 0..0, used: 0, peak: 0 });
+        let process = processes.insert(Process::new(FIRST_PID, memory));
+        Kernel {
+            host,
+            clock: Clock::default(),
+            random: Randomness::new(config.entropy.as_deref()),
+            fs: FileSystem::new(Mounts::new(config.project.as_ref(), config.root.as_ref())),
+            console: Console::default(),
+            current: threads.insert(Thread::new(FIRST_PID, process)),
+            threads,
+            processes,
+            memories,
+            files: Table::default(),
+            pipes: Table::default(),
+            mapped_files: BTreeMap::new(),
+            memory_limit: config.memory_limit,
+            system_calls: 0,
+            digest: 0,
+            next_signal_check: 0,
+            clues: Clues::default(),
+            ending: None,
+            tracer: None,
+        }
+    }
+
+    pub fn snapshot(&mut self) -> Result<Kernel, MapError> {
+        let mut copies = SharedCopies::default();
+        let mapped_files =
+            self.mapped_files.iter().map(|(&identity, file)| Ok((identity, file.snapshot(&mut copies)?)));
+        Ok(Kernel {
+            mapped_files: mapped_files.collect::<Result<_, MapError>>()?,
+            memories: self.memories.try_clone(|memory| memory.snapshot(&mut copies))?,
+            host: self.host.clone(),
+            random: self.random.clone(),
+            fs: self.fs.clone(),
+            console: self.console.clone(),
+            threads: self.threads.clone(),
+            processes: self.processes.clone(),
+            files: self.files.clone(),
+            pipes: self.pipes.clone(),
+            clues: self.clues.clone(),
+            ending: self.ending.clone(),
+            tracer: None,
+            ..*self
+        })
+    }
+
+    /// Ends the run and tidies the host. Memory and registers stay as they are, to be looked at.
+    pub fn end(&mut self, ending: Ending) {
+        self.ending = Some(ending);
+        self.close_mapped_files(|_| true);
+        if let Some(folder) = self.fs.temporary.take() {
+            let is_removed = self.host.perform(Request::Remove { path: &folder, directory: true }).is_ok();
+            self.clues.kept_folder = (!is_removed).then_some(folder);
+        }
+        // This fails only if the terminal is gone.
+        let _ = self.host.perform(Request::Finish);
+    }
+
+    pub fn thread(&self) -> &Thread {
+        &self.threads[self.current]
+    }
+
+    pub fn thread_mut(&mut self) -> &mut Thread {
+        &mut self.threads[self.current]
+    }
+
+    pub fn registers_mut(&mut self) -> &mut Registers {
+        &mut self.thread_mut().registers
+    }
+
+    pub fn process(&self) -> &Process {
+        &self.processes[self.thread().process]
+    }
+
+    pub fn process_mut(&mut self) -> &mut Process {
+        &mut self.processes[self.threads[self.current].process]
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.memories[self.process().memory]
+    }
+
+    pub fn memory_mut(&mut self) -> &mut Memory {
+        let id = self.process().memory;
+        &mut self.memories[id]
+    }
+}

@@ -1,0 +1,166 @@
+//! The loop that takes turns between the processor and the kernel.
+
+use std::rc::Rc;
+
+use mini64_cpu::{AddressSpace, Engine, MapError, Observer, PAGE_SIZE, Processor, Registers};
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::host::{Host, HostLink, ReplayError};
+use crate::kernel::Kernel;
+use crate::memory::as_bytes;
+use crate::{Clues, Config, Ending, Program, Refusal, StartError};
+
+/// Why [`Machine::run`] returned.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The budget is spent. The machine can go on.
+    Paused,
+    /// The guest is gone.
+    Ended(Ending),
+    /// This clone cannot repeat what the machine ahead of it did.
+    CannotReplay(ReplayError),
+}
+
+/// A guest program, and the computer around it.
+pub struct Machine {
+    kernel: Kernel,
+    processor: Processor,
+    engine: Engine,
+}
+
+impl Machine {
+    /// Loads a program, and stops before its first instruction.
+    pub fn start(program: Program, config: &Config, host: Box<dyn Host>) -> Result<Machine, StartError> {
+        let mut kernel = Kernel::new(config, HostLink::new(host, config.journal_capacity));
+        kernel.start(program, config)?;
+        Ok(Machine { kernel, processor: Processor::new(config.engine), engine: config.engine })
+    }
+
+    /// Runs until the guest ends or has executed `budget` more instructions. How a run is cut up never shows in it.
+    pub fn run(&mut self, budget: u64, mut observer: Option<&mut dyn Observer>) -> Stop {
+        let kernel = &mut self.kernel;
+        let limit = kernel.clock.instructions.saturating_add(budget);
+        loop {
+            kernel.make_runnable();
+            if let Some(error) = kernel.host.failure() {
+                return Stop::CannotReplay(error);
+            } else if let Some(ending) = &kernel.ending {
+                return Stop::Ended(ending.clone());
+            } else if kernel.clock.instructions == limit {
+                return Stop::Paused;
+            }
+            let until_check = limit.min(kernel.next_signal_check) - kernel.clock.instructions;
+            let slice = until_check.min(kernel.process().timers.instructions_left(&kernel.clock));
+            let memory = kernel.process().memory;
+            let (registers, space) =
+                (&mut kernel.threads[kernel.current].registers, &mut kernel.memories[memory].space);
+            let observer = observer.as_mut().map(|observer| &mut **observer as &mut dyn Observer);
+            let run = self.processor.run(registers, space, kernel.clock.instructions, slice, observer);
+            kernel.clock.instructions += run.instructions;
+            match run.stop {
+                mini64_cpu::Stop::BudgetSpent => {}
+                mini64_cpu::Stop::Syscall => kernel.system_call(),
+                trap => kernel.take_trap(trap),
+            }
+        }
+    }
+
+    /// Ends the guest if it is still running. What it stored in shared file mappings reaches the files.
+    pub fn halt(&mut self) -> Ending {
+        self.kernel.ending.clone().unwrap_or_else(|| {
+            self.kernel.end(Ending::Halted);
+            Ending::Halted
+        })
+    }
+
+    /// A clone of the whole machine, which will run through exactly the same states.
+    ///
+    /// The two share the host. Whichever gets somewhere first really reads and writes; the other replays the recorded
+    /// results, for as far back as [`Config::journal_capacity`] reaches.
+    pub fn snapshot(&mut self) -> Result<Machine, MapError> {
+        Ok(Machine { kernel: self.kernel.snapshot()?, processor: Processor::new(self.engine), engine: self.engine })
+    }
+
+    /// Passes `tracer` a line for each system call and signal, in the manner of `strace`. Clones do not inherit it.
+    pub fn trace(&mut self, tracer: impl Fn(&str) + 'static) {
+        self.kernel.tracer = Some(Rc::new(tracer));
+    }
+
+    /// The current thread's registers.
+    pub fn registers(&self) -> &Registers {
+        &self.kernel.thread().registers
+    }
+
+    /// The current process's memory.
+    pub fn memory(&self) -> &AddressSpace {
+        &self.kernel.memory().space
+    }
+
+    /// How many instructions have run.
+    pub fn instructions(&self) -> u64 {
+        self.kernel.clock.instructions
+    }
+
+    /// How many system calls have been made.
+    pub fn system_calls(&self) -> u64 {
+        self.kernel.system_calls
+    }
+
+    /// A hash of the run so far: each system call's number, its instruction count and the bytes that it wrote out.
+    pub fn digest(&self) -> u64 {
+        self.kernel.digest
+    }
+
+    /// A hash of all registers and memory. It reads every page that may have been written, so it takes a while.
+    pub fn state(&self) -> u64 {
+        let mut hasher = Xxh3Default::new();
+        self.kernel.threads.values().for_each(|thread| hasher.update(&thread.registers.to_bytes()));
+        let mut page = [0; PAGE_SIZE as usize];
+        for space in self.kernel.memories.values().map(|memory| &memory.space) {
+            for region in space.regions() {
+                hasher.update(&as_bytes(&[region.start, region.end, region.rights.bits().into()]));
+                // Which zeros count as written depends on the engine, so all pages of zeros are left out.
+                for address in region.written().step_by(page.len()) {
+                    if space.peek(address, &mut page).is_ok() && page != [0; PAGE_SIZE as usize] {
+                        hasher.update(&address.to_le_bytes());
+                        hasher.update(&page);
+                    }
+                }
+            }
+        }
+        hasher.digest()
+    }
+
+    /// The value of [`Config::entropy`] that repeats this run, if the guest has asked for a secret.
+    pub fn entropy(&self) -> Option<&str> {
+        self.kernel.random.used_entropy()
+    }
+
+    /// What the user may need to know about the run.
+    pub fn clues(&self) -> &Clues {
+        &self.kernel.clues
+    }
+
+    /// The last few host files that the guest was kept from, to explain why it failed.
+    pub fn refusals(&self) -> Vec<Refusal> {
+        self.kernel.refusals()
+    }
+}
+
+impl Kernel {
+    /// Does all that is due before the next instruction: fires timers, waits out a blocked call, and delivers signals.
+    fn make_runnable(&mut self) {
+        while self.ending.is_none() && self.host.failure().is_none() {
+            self.collect_signals();
+            if self.thread().call.blocked.is_some() {
+                self.attempt_call();
+            }
+            let blocked = self.thread().call.blocked;
+            match blocked {
+                None => return self.deliver_signals(),
+                Some(wait) if self.idle(wait) => {}
+                Some(_) => self.end(Ending::Deadlocked(self.call_name())),
+            }
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! A process's memory: its address space, its heap, and how much of the memory limit it uses.
+
+mod access;
+mod mapped_files;
+
+use std::ops::Range;
+
+use mini64_cpu::{AddressSpace, Contents, MapError, Region, Rights, SharedCopies};
+
+pub(crate) use access::{as_bytes, pair};
+pub(crate) use mapped_files::MappedFile;
+
+use crate::Errno;
+use crate::errno::Result;
+use crate::kernel::Kernel;
+
+pub(crate) struct Memory {
+    pub space: AddressSpace,
+    /// From the end of the bss to the program break.
+    pub heap: Range<u64>,
+    /// The bytes that are mapped with any right, apart from the stack. Reservations without rights cost nothing.
+    pub used: u64,
+    /// The most that `used` has been.
+    pub peak: u64,
+}
+
+impl Memory {
+    pub fn snapshot(&mut self, copies: &mut SharedCopies) -> std::result::Result<Memory, MapError> {
+        Ok(Memory { space: self.space.snapshot(copies)?, heap: self.heap.clone(), ..*self })
+    }
+
+    fn used_in(&self, range: &Range<u64>) -> u64 {
+        let accessible = self.space.regions_in(range.clone()).filter(|region| !region.rights.is_empty());
+        accessible.map(|region| overlap(region, range)).map(|part| part.end - part.start).sum()
+    }
+}
+
+/// The part of `range` that lies in `region`.
+pub(crate) fn overlap(region: &Region, range: &Range<u64>) -> Range<u64> {
+    region.start.max(range.start)..region.end.min(range.end)
+}
+
+impl From<MapError> for Errno {
+    fn from(error: MapError) -> Errno {
+        match error {
+            MapError::BadRange | MapError::BadContents => Errno::EINVAL,
+            MapError::NotMapped | MapError::OutOfMemory => Errno::ENOMEM,
+        }
+    }
+}
+
+impl Kernel {
+    pub fn map(&mut self, range: Range<u64>, rights: Rights, contents: Contents, label: &str) -> Result<()> {
+        self.rearrange(&range, rights, |space| space.map(range.clone(), rights, contents, label))
+    }
+
+    pub fn unmap(&mut self, range: Range<u64>) -> Result<()> {
+        self.rearrange(&range, Rights::empty(), |space| space.unmap(range.clone()))
+    }
+
+    pub fn protect(&mut self, range: Range<u64>, rights: Rights) -> Result<()> {
+        self.rearrange(&range, rights, |space| space.protect(range.clone(), rights))
+    }
+
+    /// Makes a `change` that leaves all of `range` with `rights`, if the memory limit allows it.
+    fn rearrange(
+        &mut self,
+        range: &Range<u64>,
+        rights: Rights,
+        change: impl FnOnce(&mut AddressSpace) -> std::result::Result<(), MapError>,
+    ) -> Result<()> {
+        let memory = self.memory();
+        let added = if rights.is_empty() { 0 } else { range.end - range.start };
+        let used = (memory.used + added).saturating_sub(memory.used_in(range));
+        if used > self.memory_limit.max(memory.used) {
+            self.clues.memory_limit_reached = true;
+            return Err(Errno::ENOMEM);
+        }
+        let was_shared = memory.space.regions_in(range.clone()).any(|region| region.shared_memory().is_some());
+        let memory = self.memory_mut();
+        change(&mut memory.space)?;
+        (memory.used, memory.peak) = (used, memory.peak.max(used));
+        if was_shared {
+            self.close_unmapped_files();
+        }
+        Ok(())
+    }
+}

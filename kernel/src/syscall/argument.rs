@@ -1,0 +1,36 @@
+//! The sorts of argument. Each has a type, to which its register is cut, and a way to be shown in a trace.
+
+macro_rules! sorts {
+    ($($(#[$doc:meta])* $name:ident: $type:ty,)*) => {
+        #[derive(Clone, Copy, PartialEq)]
+        pub(super) enum Sort {
+            $($(#[$doc])* $name,)*
+        }
+
+        pub(super) mod types {
+            $(pub type $name = $type;)*
+        }
+    };
+}
+
+sorts! {
+    Int: i32,
+    Long: i64,
+    Size: u64,
+    Pointer: u64,
+    Flags: u32,
+    /// Permission bits.
+    Mode: u32,
+    /// A descriptor of a directory, or `AT_FDCWD`.
+    At: i32,
+    /// A pointer to a string.
+    Text: u64,
+    /// A pointer to as many bytes as the next argument says.
+    Given: u64,
+    /// A pointer to as many bytes as the call returns.
+    Filled: u64,
+    Signal: i32,
+    OpenFlags: u32,
+    Protection: u32,
+    MapFlags: u32,
+}

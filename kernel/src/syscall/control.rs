@@ -1,0 +1,210 @@
+//! Calls that make and adjust descriptors, lock files and set up terminals.
+
+use mini64_cpu::Access;
+
+use super::{require, zero};
+use crate::Errno;
+use crate::errno::Result;
+use crate::file::flags::*;
+use crate::file::{FileKind, OpenFile, Pipe, Settings};
+use crate::host::{Lock, LockKind, Reply, Request, Stream, ask};
+use crate::kernel::Kernel;
+use crate::memory::pair;
+use crate::process::PARENT_PID;
+use crate::table::Id;
+use crate::wait::Outcome;
+
+const F_DUPFD: i32 = 0;
+const F_GETFD: i32 = 1;
+const F_SETFD: i32 = 2;
+const F_GETFL: i32 = 3;
+const F_SETFL: i32 = 4;
+const F_GETLK: i32 = 5;
+const F_SETLK: i32 = 6;
+const F_SETLKW: i32 = 7;
+const F_DUPFD_CLOEXEC: i32 = 1030;
+const F_SETPIPE_SZ: i32 = 1031;
+const F_GETPIPE_SZ: i32 = 1032;
+
+const TCGETS: u32 = 0x5401;
+const TCSETS: u32 = 0x5402;
+const TCSETSF: u32 = 0x5404;
+const TCSBRK: u32 = 0x5409;
+const TCFLSH: u32 = 0x540b;
+const TIOCGPGRP: u32 = 0x540f;
+const TIOCSPGRP: u32 = 0x5410;
+const TIOCGWINSZ: u32 = 0x5413;
+const FIONREAD: u32 = 0x541b;
+const FIONBIO: u32 = 0x5421;
+const FIONCLEX: u32 = 0x5450;
+const FIOCLEX: u32 = 0x5451;
+const TCGETS2: u32 = 0x802c_542a;
+const TCSETS2: u32 = 0x402c_542b;
+const TCSETSF2: u32 = 0x402c_542d;
+
+/// The size of `struct termios`, which lacks the two speeds of `struct termios2`.
+const TERMIOS_SIZE: usize = 36;
+
+/// In the order of `F_RDLCK`, `F_WRLCK` and `F_UNLCK`.
+const LOCK_KINDS: [LockKind; 3] = [LockKind::Shared, LockKind::Exclusive, LockKind::Unlocked];
+
+impl Kernel {
+    pub(super) fn duplicate(&mut self, fd: i32, lowest: i32, close_on_exec: bool) -> Outcome {
+        let file = self.any_file(fd)?;
+        require((0..self.descriptor_limit()).contains(&lowest), Errno::EINVAL)?;
+        Ok(self.install(self.free_descriptor(lowest)?, file, close_on_exec))
+    }
+
+    /// `dup2`, or `dup3` if there are flags.
+    pub(super) fn duplicate_to(&mut self, fd: i32, new: i32, flags: Option<u32>) -> Outcome {
+        require(flags.is_none_or(|flags| flags & !O_CLOEXEC == 0 && fd != new), Errno::EINVAL)?;
+        let file = self.any_file(fd)?;
+        require((0..self.descriptor_limit()).contains(&new), Errno::EBADF)?;
+        Ok(if fd == new { new as u64 } else { self.install(new, file, flags == Some(O_CLOEXEC)) })
+    }
+
+    pub(super) fn close_range(&mut self, first: u32, last: u32, flags: u32) -> Outcome {
+        const UNSHARE: u32 = 2;
+        const ON_EXEC: u32 = 4;
+        require(first <= last && flags & !(UNSHARE | ON_EXEC) == 0, Errno::EINVAL)?;
+        let open = self.process().descriptors.iter().map(|(fd, _)| fd);
+        for fd in open.filter(|&fd| (first..=last).contains(&(fd as u32))).collect::<Vec<_>>() {
+            if flags & ON_EXEC != 0 { self.set_close_on_exec(fd, true) } else { self.close_descriptor(fd) }?;
+        }
+        Ok(0)
+    }
+
+    pub(super) fn pipe(&mut self, out: u64, flags: u32) -> Outcome {
+        require(flags & !(O_CLOEXEC | O_NONBLOCK) == 0, Errno::EINVAL)?;
+        require(self.accessible(out, 8, Access::Write) == 8, Errno::EFAULT)?;
+        let reader = self.free_descriptor(0)?;
+        let writer = self.free_descriptor(reader + 1)?;
+        for (fd, end) in [reader, writer].into_iter().zip(self.new_pipe(flags & O_NONBLOCK)) {
+            self.install(fd, end, flags & O_CLOEXEC != 0);
+        }
+        zero(self.store_words(out, &[pair(reader as u32, writer as u32)]))
+    }
+
+    pub(super) fn fcntl(&mut self, fd: i32, command: i32, argument: u64) -> Outcome {
+        let id = self.any_file(fd)?;
+        match (command, &self.files[id].kind) {
+            (F_DUPFD | F_DUPFD_CLOEXEC, _) => self.duplicate(fd, argument as i32, command == F_DUPFD_CLOEXEC),
+            (F_GETFD, _) => Ok(self.process_mut().descriptors.get(fd)?.close_on_exec.into()),
+            (F_SETFD, _) => zero(self.set_close_on_exec(fd, argument & 1 != 0)),
+            (F_GETFL, _) => Ok(self.files[id].flags.into()),
+            (_, FileKind::Place) => Err(Errno::EBADF.into()),
+            (F_SETFL, _) => self.set_flags(id, O_APPEND | O_NONBLOCK, argument as u32),
+            (F_GETLK | F_SETLK | F_SETLKW, _) => self.lock_range(id, command, argument),
+            (F_GETPIPE_SZ, &FileKind::Pipe(pipe)) => Ok(self.pipes[pipe].capacity as u64),
+            (F_SETPIPE_SZ, &FileKind::Pipe(pipe)) => {
+                require(argument as u32 <= 1 << 20, Errno::EPERM)?;
+                let capacity = (argument as u32).max(4096).next_power_of_two() as usize;
+                require(capacity >= self.pipes[pipe].waiting_bytes(), Errno::EBUSY)?;
+                self.pipes[pipe].capacity = capacity;
+                Ok(capacity as u64)
+            }
+            (F_GETPIPE_SZ | F_SETPIPE_SZ, FileKind::Stream(_)) => Ok(Pipe::DEFAULT_CAPACITY as u64),
+            (F_GETPIPE_SZ | F_SETPIPE_SZ, _) => Err(Errno::EBADF.into()),
+            _ => Err(Errno::EINVAL.into()),
+        }
+    }
+
+    fn set_close_on_exec(&mut self, fd: i32, close: bool) -> Result<()> {
+        self.process_mut().descriptors.get(fd).map(|descriptor| descriptor.close_on_exec = close)
+    }
+
+    /// Gives the flags in `which` the values that they have in `values`.
+    fn set_flags(&mut self, id: Id<OpenFile>, which: u32, values: u32) -> Outcome {
+        self.files[id].flags = self.files[id].flags & !which | values & which;
+        Ok(0)
+    }
+
+    /// `record` points to a `struct flock`: type and origin, start, length, owner.
+    fn lock_range(&mut self, id: Id<OpenFile>, command: i32, record: u64) -> Outcome {
+        let [head, start, length, owner] = self.load_words(record)?;
+        let kind = *LOCK_KINDS.get(head as u16 as usize).ok_or(Errno::EINVAL)?;
+        let origin = match (head >> 16) as u16 {
+            0 => 0,
+            1 => self.files[id].offset,
+            2 => self.file_status(id)?.size,
+            _ => return Err(Errno::EINVAL.into()),
+        };
+        let lock = Lock { kind, range: Some((origin.wrapping_add(start) as i64, length as i64)) };
+        if command != F_GETLK {
+            return self.lock(id, lock, command == F_SETLKW);
+        }
+        let file = self.files[id].host_file(Errno::EINVAL)?.handle;
+        let number = |kind| LOCK_KINDS.iter().position(|&known| known == kind).unwrap_or_default() as u64;
+        let words = match ask!(self.host, Request::FindLock { file, lock }, Reply::Lock(found) => found)? {
+            Some(Lock { kind, range: Some((start, length)) }) => {
+                [number(kind), start as u64, length as u64, PARENT_PID as u64]
+            }
+            _ => [head & !0xffff | number(LockKind::Unlocked), start, length, owner],
+        };
+        zero(self.store_words(record, &words))
+    }
+
+    pub(super) fn flock(&mut self, fd: i32, operation: i32) -> Outcome {
+        const LOCK_NB: i32 = 4;
+        let kind = match operation & !LOCK_NB {
+            1 => LockKind::Shared,
+            2 => LockKind::Exclusive,
+            8 => LockKind::Unlocked,
+            _ => return Err(Errno::EINVAL.into()),
+        };
+        let id = self.file(fd)?;
+        self.lock(id, Lock { kind, range: None }, operation & LOCK_NB == 0)
+    }
+
+    fn lock(&mut self, id: Id<OpenFile>, lock: Lock, wait: bool) -> Outcome {
+        // Only regular files are open on the host, so nobody could contest a lock on anything else.
+        let FileKind::Regular(file) = self.files[id].kind else { return Ok(0) };
+        self.wait_on_host(|host| host.perform(Request::Lock { file: file.handle, lock, wait })).and(Ok(0))
+    }
+
+    pub(super) fn ioctl(&mut self, fd: i32, request: u32, argument: u64) -> Outcome {
+        let id = self.file(fd)?;
+        match (request, self.files[id].kind.clone()) {
+            (FIOCLEX | FIONCLEX, _) => zero(self.set_close_on_exec(fd, request == FIOCLEX)),
+            (FIONBIO, _) => {
+                self.set_flags(id, O_NONBLOCK, if self.load_bytes(argument)? == [0; 4] { 0 } else { O_NONBLOCK })
+            }
+            (FIONREAD, kind) => {
+                let count = match kind {
+                    FileKind::Regular(_) => self.file_status(id)?.size.saturating_sub(self.files[id].offset) as usize,
+                    FileKind::Pipe(pipe) => self.pipes[pipe].waiting_bytes(),
+                    FileKind::Stream(Stream::Input) => self.waiting_input()?,
+                    FileKind::Stream(_) => 0,
+                    _ => return Err(Errno::ENOTTY.into()),
+                };
+                zero(self.store_bytes(argument, &(count as u32).to_le_bytes()))
+            }
+            (_, FileKind::Stream(stream)) if self.is_terminal(stream) => {
+                zero(self.control_terminal(stream, request, argument))
+            }
+            _ => Err(Errno::ENOTTY.into()),
+        }
+    }
+
+    fn control_terminal(&mut self, stream: Stream, request: u32, argument: u64) -> Result<()> {
+        let mut settings = self.console.settings;
+        match request {
+            TCGETS => self.store_bytes(argument, &settings.0[..TERMIOS_SIZE]),
+            TCGETS2 => self.store_bytes(argument, &settings.0),
+            TCSETS..=TCSETSF => {
+                settings.0[..TERMIOS_SIZE].copy_from_slice(&self.load_bytes::<TERMIOS_SIZE>(argument)?);
+                self.change_terminal(stream, settings)
+            }
+            TCSETS2..=TCSETSF2 => self.change_terminal(stream, Settings(self.load_bytes(argument)?)),
+            TIOCGWINSZ => {
+                let size =
+                    ask!(self.host, Request::Window(stream), Reply::Window(rows, columns) => [rows, columns, 0, 0])?;
+                self.store_bytes(argument, size.map(u16::to_le_bytes).as_flattened())
+            }
+            // The guest is always in the foreground, and its output is never held back.
+            TIOCGPGRP => self.store_bytes(argument, &self.process().pid.to_le_bytes()),
+            TIOCSPGRP | TCSBRK..=TCFLSH => Ok(()),
+            _ => Err(Errno::ENOTTY),
+        }
+    }
+}

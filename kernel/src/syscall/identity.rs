@@ -1,0 +1,132 @@
+//! Calls about the process itself and the computer that it runs on.
+
+use mini64_cpu::{Access, Register};
+use mini64_loader::STACK_TOP;
+
+use super::{require, zero};
+use crate::clock::SECOND;
+use crate::file::CHUNK;
+use crate::kernel::Kernel;
+use crate::process::{HOST_NAME, KERNEL_RELEASE, Limit, RLIMIT_STACK, TOTAL_MEMORY, Thread, USER};
+use crate::wait::Outcome;
+use crate::{Ending, Errno};
+
+/// The guest has one user id and one group id, and may only set them to what they are. -1 leaves one alone.
+pub(super) fn keep_ids(ids: &[i32]) -> Result<(), Errno> {
+    require(ids.iter().all(|&id| id == -1 || id == USER as i32), Errno::EPERM)
+}
+
+/// `text` in a field of `size` bytes.
+fn padded(text: &[u8], size: usize) -> impl Iterator<Item = u8> {
+    text.iter().copied().chain(std::iter::repeat(0)).take(size)
+}
+
+impl Kernel {
+    pub(super) fn exit(&mut self, status: i32) -> Outcome {
+        self.end(Ending::Exited(status as u8));
+        Ok(0)
+    }
+
+    /// The caller's pid, if `pid` is that or zero. It has no other process to name.
+    pub(super) fn own_pid(&self, pid: i32) -> Outcome {
+        require(pid == 0 || pid == self.process().pid, Errno::ESRCH)?;
+        Ok(self.process().pid as u64)
+    }
+
+    pub(super) fn get_ids(&mut self, outs: [u64; 3]) -> Outcome {
+        zero(outs.into_iter().try_for_each(|out| self.store_bytes(out, &USER.to_le_bytes())))
+    }
+
+    pub(super) fn uname(&mut self, out: u64) -> Outcome {
+        let fields = ["Linux", HOST_NAME, KERNEL_RELEASE, "#1 mini64", "x86_64", "(none)"];
+        zero(self.store_bytes(out, &fields.iter().flat_map(|field| padded(field.as_bytes(), 65)).collect::<Vec<_>>()))
+    }
+
+    pub(super) fn sysinfo(&mut self, out: u64) -> Outcome {
+        let (uptime, processes, unit) = (self.clock.now() / SECOND, self.processes.values().count() as u64, 1);
+        zero(self.store_words(out, &[uptime, 0, 0, 0, TOTAL_MEMORY, TOTAL_MEMORY, 0, 0, 0, 0, processes, 0, 0, unit]))
+    }
+
+    pub(super) fn resource_limit(&mut self, pid: i32, resource: i32, new: u64, old: u64) -> Outcome {
+        self.own_pid(pid)?;
+        let resource = resource as usize;
+        let previous = *self.process().limits.get(resource).ok_or(Errno::EINVAL)?;
+        if let Some([soft, hard]) = self.load_optional(new)? {
+            require(soft <= hard, Errno::EINVAL)?;
+            require(hard <= previous.hard, Errno::EPERM)?;
+            self.process_mut().limits[resource] = Limit { soft, hard };
+            if resource == RLIMIT_STACK {
+                self.grow_stack(soft)?;
+            }
+        }
+        zero(self.store_optional(old, &[previous.soft, previous.hard]))
+    }
+
+    /// There is one processor. Returns the size of the set.
+    pub(super) fn get_affinity(&mut self, pid: i32, size: u64, out: u64) -> Outcome {
+        self.own_pid(pid)?;
+        require(size >= 8 && size.is_multiple_of(8), Errno::EINVAL)?;
+        Ok(self.store_words(out, &[1]).and(Ok(8))?)
+    }
+
+    pub(super) fn set_affinity(&mut self, pid: i32, set: u64) -> Outcome {
+        self.own_pid(pid)?;
+        let [first] = self.load_bytes(set)?;
+        zero(require(first & 1 != 0, Errno::EINVAL))
+    }
+
+    pub(super) fn get_cpu(&mut self, outs: [u64; 2]) -> Outcome {
+        zero(outs.into_iter().filter(|&out| out != 0).try_for_each(|out| self.store_bytes(out, &[0; 4])))
+    }
+
+    pub(super) fn prctl(&mut self, option: i32, argument: u64) -> Outcome {
+        const SET_NAME: i32 = 15;
+        const GET_NAME: i32 = 16;
+        match option {
+            SET_NAME => self.thread_mut().name = self.load_string(argument, Thread::MAX_NAME_LENGTH)?,
+            GET_NAME => {
+                let name: Vec<u8> = padded(&self.thread().name, Thread::MAX_NAME_LENGTH + 1).collect();
+                self.store_bytes(argument, &name)?;
+            }
+            _ => return Err(Errno::EINVAL.into()),
+        }
+        Ok(0)
+    }
+
+    /// Sets or gets a segment's base. `fs` is the thread pointer, through which code finds thread-local variables.
+    pub(super) fn arch_prctl(&mut self, code: u32, address: u64) -> Outcome {
+        let (register, sets) = match code {
+            0x1001 => (Register::GsBase, true),
+            0x1002 => (Register::FsBase, true),
+            0x1003 => (Register::FsBase, false),
+            0x1004 => (Register::GsBase, false),
+            _ => return Err(Errno::EINVAL.into()),
+        };
+        if !sets {
+            return zero(self.store_words(address, &[self.thread().registers[register]]));
+        }
+        require(address < STACK_TOP, Errno::EPERM)?;
+        self.registers_mut()[register] = address;
+        Ok(0)
+    }
+
+    pub(super) fn get_random(&mut self, buffer: u64, size: u64, flags: u32) -> Outcome {
+        const NONBLOCK: u32 = 1;
+        const INSECURE: u32 = 4;
+        require(flags < 6, Errno::EINVAL)?;
+        // These only seed hash tables and allocators. Any other request may be for a key.
+        let is_fixed = flags & INSECURE != 0 || flags & NONBLOCK != 0 && size <= 8;
+        let count = self.accessible(buffer, size.min(i32::MAX as u64), Access::Write);
+        require(count > 0 || size == 0, Errno::EFAULT)?;
+        for done in (0..count).step_by(CHUNK) {
+            let mut bytes = vec![0; CHUNK.min((count - done) as usize)];
+            if is_fixed {
+                self.random.fill_fixed(&mut bytes)
+            } else {
+                self.random.fill_secret(&mut self.host, &mut bytes)?
+            }
+            self.store_bytes(buffer + done, &bytes)?;
+        }
+        Ok(count)
+    }
+}

@@ -1,0 +1,285 @@
+//! Calls that change the address space.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use mini64_cpu::{Contents, PAGE_SIZE, Region, Rights, SharedMemory, page_of};
+use mini64_loader::{MAPPING_AREA, STACK_LABEL, STACK_TOP};
+
+use super::{require, zero};
+use crate::Errno;
+use crate::errno::Result;
+use crate::file::flags::{reads, writes};
+use crate::file::{CHUNK, FileKind, OpenFile};
+use crate::fs::Device;
+use crate::host::Request;
+use crate::kernel::Kernel;
+use crate::memory::overlap;
+use crate::table::Id;
+use crate::wait::Outcome;
+
+pub(super) const PROT_READ: u32 = 1;
+pub(super) const PROT_WRITE: u32 = 2;
+pub(super) const PROT_EXEC: u32 = 4;
+const PROT_GROWSDOWN: u32 = 0x100_0000;
+
+pub(super) const MAP_SHARED: u32 = 1;
+pub(super) const MAP_PRIVATE: u32 = 2;
+pub(super) const MAP_FIXED: u32 = 0x10;
+pub(super) const MAP_ANONYMOUS: u32 = 0x20;
+const MAP_32BIT: u32 = 0x40;
+const MAP_HUGETLB: u32 = 0x4_0000;
+pub(super) const MAP_FIXED_NOREPLACE: u32 = 0x10_0000;
+
+const MREMAP_MAYMOVE: u32 = 1;
+const MREMAP_FIXED: u32 = 2;
+
+const HEAP_LABEL: &str = "[heap]";
+
+/// Where `MAP_32BIT` puts things: the second gibibyte.
+const LOW_AREA: Range<u64> = 1 << 30..1 << 31;
+
+/// The processor numbers the three rights as Linux does.
+fn rights(protection: u32) -> Rights {
+    const { assert!(Rights::WRITE.bits() as u32 == PROT_WRITE && Rights::EXECUTE.bits() as u32 == PROT_EXEC) };
+    Rights::from_bits_truncate(protection as u8)
+}
+
+/// The whole pages from `address` that hold `size` bytes, or `too_large`.
+fn pages(address: u64, size: u64, too_large: Errno) -> Result<Range<u64>> {
+    require(address.is_multiple_of(PAGE_SIZE), Errno::EINVAL)?;
+    let end = address.checked_add(size).filter(|&end| end <= STACK_TOP).ok_or(too_large)?;
+    Ok(address..end.next_multiple_of(PAGE_SIZE))
+}
+
+impl Kernel {
+    /// Moves the end of the heap. The only sign of failure is that it has not moved.
+    pub(super) fn brk(&mut self, end: u64) -> u64 {
+        let heap = self.memory().heap.clone();
+        if !(heap.start..STACK_TOP).contains(&end) {
+            return heap.end;
+        }
+        let (old, new) = (heap.end.next_multiple_of(PAGE_SIZE), end.next_multiple_of(PAGE_SIZE));
+        let result = match new.cmp(&old) {
+            Ordering::Less => self.unmap(new..old),
+            Ordering::Equal => Ok(()),
+            _ if !self.memory().space.is_free(old..new + PAGE_SIZE) => Err(Errno::ENOMEM),
+            _ => self.map(old..new, Rights::READ | Rights::WRITE, Contents::Zeros, HEAP_LABEL),
+        };
+        if result.is_ok() {
+            self.memory_mut().heap.end = end;
+        }
+        self.memory().heap.end
+    }
+
+    pub(super) fn mmap(
+        &mut self,
+        address: u64,
+        size: u64,
+        protection: u32,
+        flags: u32,
+        fd: i32,
+        offset: u64,
+    ) -> Outcome {
+        require(offset.is_multiple_of(PAGE_SIZE), Errno::EINVAL)?;
+        let file = (flags & MAP_ANONYMOUS == 0).then(|| self.file(fd)).transpose()?;
+        require(size > 0 && flags & (MAP_SHARED | MAP_PRIVATE) != 0, Errno::EINVAL)?;
+        require(flags & MAP_HUGETLB == 0, Errno::ENOMEM)?;
+        let (range, rights, shared) = (self.place(address, size, flags)?, rights(protection), flags & MAP_SHARED != 0);
+        match file.filter(|&id| !matches!(self.files[id].kind, FileKind::Device(Device::Zero))) {
+            Some(id) => self.map_file(id, offset, range.clone(), rights, shared)?,
+            None if shared => {
+                let memory = SharedMemory::new(range.end - range.start).map_err(Errno::from)?;
+                self.map(range.clone(), rights, Contents::Shared { memory: &memory, offset: 0 }, "")?;
+            }
+            None => self.map(range.clone(), rights, Contents::Zeros, "")?,
+        }
+        Ok(range.start)
+    }
+
+    /// Where a new mapping goes: where the guest asks if it can, else in the highest gap that is large enough.
+    fn place(&self, address: u64, size: u64, flags: u32) -> Result<Range<u64>> {
+        let space = &self.memory().space;
+        if flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0 {
+            let range = pages(address, size, Errno::ENOMEM)?;
+            require(address >= MAPPING_AREA.start, Errno::EPERM)?;
+            require(flags & MAP_FIXED_NOREPLACE == 0 || space.is_free(range.clone()), Errno::EEXIST)?;
+            return Ok(range);
+        }
+        let size = pages(0, size, Errno::ENOMEM)?.end;
+        let hinted = pages(page_of(address).max(MAPPING_AREA.start), size, Errno::ENOMEM).ok();
+        let area = if flags & MAP_32BIT != 0 { LOW_AREA } else { MAPPING_AREA };
+        let hinted =
+            hinted.filter(|range| address >= PAGE_SIZE && range.end <= area.end && space.is_free(range.clone()));
+        hinted.or_else(|| space.find_free(size, area).map(|start| start..start + size)).ok_or(Errno::ENOMEM)
+    }
+
+    fn map_file(
+        &mut self,
+        id: Id<OpenFile>,
+        offset: u64,
+        range: Range<u64>,
+        rights: Rights,
+        shared: bool,
+    ) -> Result<()> {
+        let OpenFile { flags, ref path, ref kind, .. } = self.files[id];
+        require(reads(flags) && (!shared || !rights.contains(Rights::WRITE) || writes(flags)), Errno::EACCES)?;
+        require(offset.saturating_add(range.end - range.start) <= i64::MAX as u64, Errno::EOVERFLOW)?;
+        require(matches!(kind, FileKind::Regular(_) | FileKind::Text(_)), Errno::ENODEV)?;
+        let label = path.as_ref().map(ToString::to_string).unwrap_or_default();
+        if shared {
+            return self.map_shared_file(id, offset, range, rights, &label);
+        }
+        // A private mapping is a copy. Like a shared one, it holds zeros past the end of the file.
+        self.map(range.clone(), rights | Rights::READ, Contents::Bytes { bytes: &[], offset }, &label)?;
+        for address in range.clone().step_by(CHUNK) {
+            let wanted = (range.end - address).min(CHUNK as u64) as usize;
+            let bytes = self.read_chunk(id, Some(offset + (address - range.start)), wanted).map_err(|_| Errno::EIO)?;
+            self.memory_mut().space.poke(address, &bytes)?;
+            if bytes.len() < wanted {
+                break;
+            }
+        }
+        self.protect(range, rights)
+    }
+
+    pub(super) fn munmap(&mut self, address: u64, size: u64) -> Outcome {
+        zero(self.unmap(pages(address, size, Errno::EINVAL)?))
+    }
+
+    /// The pages of a range that must all be mapped, and the regions that hold them.
+    fn mapped_pages(&self, address: u64, size: u64) -> Result<(Range<u64>, Vec<Region>)> {
+        let (range, space) = (pages(address, size, Errno::ENOMEM)?, &self.memory().space);
+        require(space.is_mapped(range.clone()), Errno::ENOMEM)?;
+        Ok((range.clone(), space.regions_in(range).cloned().collect()))
+    }
+
+    pub(super) fn mprotect(&mut self, address: u64, size: u64, protection: u32) -> Outcome {
+        require(protection & !(PROT_READ | PROT_WRITE | PROT_EXEC | PROT_GROWSDOWN) == 0, Errno::EINVAL)?;
+        let (mut range, regions) = self.mapped_pages(address, size)?;
+        let mut files = regions.iter().filter_map(|region| self.file_behind(region));
+        require(protection & PROT_WRITE == 0 || files.all(|(_, id)| writes(self.files[id].flags)), Errno::EACCES)?;
+        if protection & PROT_GROWSDOWN != 0 {
+            range.start = self.stack_bottom().filter(|&bottom| bottom <= address).ok_or(Errno::EINVAL)?;
+        }
+        if range.is_empty() { Ok(0) } else { zero(self.protect(range, rights(protection))) }
+    }
+
+    fn stack_bottom(&self) -> Option<u64> {
+        let mut regions = self.memory().space.regions_in(MAPPING_AREA.end..STACK_TOP);
+        regions.find(|region| &*region.label == STACK_LABEL).map(|region| region.start)
+    }
+
+    /// Extends the stack to `size` bytes, as far as the gap above the mappings allows.
+    pub(super) fn grow_stack(&mut self, size: u64) -> Result<()> {
+        const GUARD: u64 = 1 << 20;
+        let wanted = page_of(STACK_TOP.saturating_sub(size)).max(MAPPING_AREA.end + GUARD);
+        let Some(bottom) = self.stack_bottom().filter(|&bottom| bottom > wanted) else { return Ok(()) };
+        let space = &mut self.memory_mut().space;
+        match space.region_at(bottom).map(|region| region.rights) {
+            Some(rights) if space.is_free(wanted..bottom) => {
+                Ok(space.map(wanted..bottom, rights, Contents::Zeros, STACK_LABEL)?)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn mremap(&mut self, address: u64, size: u64, new_size: u64, flags: u32, new_address: u64) -> Outcome {
+        const MOVE_TO: u32 = MREMAP_MAYMOVE | MREMAP_FIXED;
+        require(matches!(flags, 0 | MREMAP_MAYMOVE | MOVE_TO) && size > 0 && new_size > 0, Errno::EINVAL)?;
+        let (old, new_size) = (pages(address, size, Errno::EINVAL)?, pages(0, new_size, Errno::ENOMEM)?.end);
+        let (_, regions) = self.mapped_pages(address, size).map_err(|_| Errno::EFAULT)?;
+        let (first, in_place) = (&regions[0], address..address + new_size);
+        if flags != MOVE_TO && in_place.end <= old.end {
+            return Ok(if in_place == old { address } else { self.unmap(in_place.end..old.end).and(Ok(address))? });
+        }
+        require(
+            regions.iter().all(|region| (region.rights, &region.label) == (first.rights, &first.label)),
+            Errno::EFAULT,
+        )?;
+        // Only anonymous private memory and shared files have more to give: a private mapping's file is no longer open.
+        require(in_place.end <= old.end || first.offset.is_none() || self.file_behind(first).is_some(), Errno::ENOMEM)?;
+        if flags != MOVE_TO && in_place.end <= MAPPING_AREA.end && self.memory().space.is_free(old.end..in_place.end) {
+            return Ok(self.map_like(first, old.end, old.end..in_place.end).and(Ok(address))?);
+        }
+        require(flags != 0, Errno::ENOMEM)?;
+        let new =
+            if flags == MOVE_TO { self.place(new_address, new_size, MAP_FIXED) } else { self.place(0, new_size, 0) }?;
+        require(new.end <= old.start || old.end <= new.start, Errno::EINVAL)?;
+        self.map_like(first, address, new.clone())?;
+        if first.shared_memory().is_none() {
+            self.move_contents(&regions, old.start..old.end.min(in_place.end), &new)?;
+        }
+        Ok(self.unmap(old).and(Ok(new.start))?)
+    }
+
+    /// Maps `range` as more of what `model` has, or would have, from the address `from` on.
+    fn map_like(&mut self, model: &Region, from: u64, range: Range<u64>) -> Result<()> {
+        let (rights, label) = (model.rights, &model.label);
+        match (self.file_behind(model), model.shared_memory(), model.offset.map(|offset| offset + (from - model.start)))
+        {
+            (Some((_, id)), _, Some(offset)) => self.map_shared_file(id, offset, range, rights, label),
+            (_, Some(ref memory), Some(offset)) => self.map(range, rights, Contents::Shared { memory, offset }, label),
+            (_, _, Some(offset)) => self.map(range, rights, Contents::Bytes { bytes: &[], offset }, label),
+            _ => self.map(range, rights, Contents::Zeros, label),
+        }
+    }
+
+    /// Gives each piece back as soon as it is copied, so that a large block is never in memory twice.
+    fn move_contents(&mut self, regions: &[Region], old: Range<u64>, new: &Range<u64>) -> Result<()> {
+        const PAGE: usize = PAGE_SIZE as usize;
+        let (rights, mut buffer) = (regions[0].rights, vec![0; CHUNK]);
+        let space = &mut self.memory_mut().space;
+        space.protect(new.clone(), rights | Rights::READ)?;
+        for written in
+            regions.iter().map(|region| region.written().start.max(old.start)..region.written().end.min(old.end))
+        {
+            for from in written.clone().step_by(CHUNK) {
+                let bytes = &mut buffer[..(written.end - from).min(CHUNK as u64) as usize];
+                space.peek(from, bytes)?;
+                let targets = (new.start + (from - old.start)..).step_by(PAGE);
+                for (page, to) in bytes.chunks(PAGE).zip(targets).filter(|(page, _)| *page != [0; PAGE]) {
+                    space.poke(to, page)?;
+                }
+                space.discard(from..from + bytes.len() as u64)?;
+            }
+        }
+        Ok(space.protect(new.clone(), rights)?)
+    }
+
+    pub(super) fn madvise(&mut self, address: u64, size: u64, advice: i32) -> Outcome {
+        const MADV_DONTNEED: i32 = 4;
+        require(matches!(advice, 0..=4 | 8 | 10..=17 | 20..=23), Errno::EINVAL)?;
+        let (range, regions) = self.mapped_pages(address, size)?;
+        // All other advice is only about speed. Pages that came from a file keep their contents.
+        for region in regions.iter().filter(|region| advice == MADV_DONTNEED && region.offset.is_none()) {
+            self.memory_mut().space.discard(overlap(region, &range)).map_err(Errno::from)?;
+        }
+        Ok(0)
+    }
+
+    pub(super) fn msync(&mut self, address: u64, size: u64, flags: u32) -> Outcome {
+        const MS_SYNC: u32 = 4;
+        require(matches!(flags, 0..=4 | 6), Errno::EINVAL)?;
+        let (range, regions) = self.mapped_pages(address, size)?;
+        for region in regions {
+            let (Some((identity, id)), Some(offset)) = (self.file_behind(&region), region.offset) else { continue };
+            let part = overlap(&region, &range);
+            self.write_back(identity, offset + (part.start - region.start)..offset + (part.end - region.start))?;
+            if flags & MS_SYNC != 0 {
+                self.host.perform(Request::Sync(self.files[id].host_file(Errno::EIO)?.handle))?;
+            }
+        }
+        Ok(0)
+    }
+
+    /// Every mapped page counts as being in memory.
+    pub(super) fn mincore(&mut self, address: u64, size: u64, out: u64) -> Outcome {
+        let (range, _) = self.mapped_pages(address, size)?;
+        let (count, resident) = ((range.end - range.start) / PAGE_SIZE, [1; PAGE_SIZE as usize]);
+        for done in (0..count).step_by(resident.len()) {
+            self.store_bytes(out.wrapping_add(done), &resident[..(count - done).min(PAGE_SIZE) as usize])?;
+        }
+        Ok(0)
+    }
+}

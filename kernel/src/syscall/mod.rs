@@ -1,0 +1,102 @@
+//! System calls. The number is in `rax`, the arguments in six other registers, and the result goes back in `rax`.
+
+mod argument;
+mod attributes;
+mod control;
+mod identity;
+mod io;
+mod memory;
+mod names;
+mod paths;
+mod poll;
+mod signals;
+mod table;
+mod time;
+mod trace;
+
+use mini64_cpu::Register::{self, *};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::Errno;
+use crate::kernel::Kernel;
+use crate::signal::Action;
+use crate::wait::{Call, Outcome, Unfinished};
+
+/// A function's order, but for `r10`: the `syscall` instruction itself overwrites `rcx`.
+const ARGUMENT_REGISTERS: [Register; 6] = [Rdi, Rsi, Rdx, R10, R8, R9];
+
+const SYSCALL_LENGTH: u64 = 2;
+
+/// A guest that mostly makes slow calls runs few instructions, and must still notice Ctrl-C.
+const CALLS_BETWEEN_SIGNAL_CHECKS: u64 = 64;
+
+/// How many names of missing calls are worth telling the user.
+const MISSING_CALLS_KEPT: usize = 8;
+
+impl Kernel {
+    /// Serves the `syscall` instruction that the current thread has just run.
+    pub fn system_call(&mut self) {
+        self.system_calls += 1;
+        if self.system_calls.is_multiple_of(CALLS_BETWEEN_SIGNAL_CHECKS) {
+            self.take_outside_signals();
+        }
+        let record = [self.call_number(), self.clock.instructions].map(u64::to_le_bytes);
+        self.digest = xxh3_64_with_seed(record.as_flattened(), self.digest);
+        self.thread_mut().call = Call { started: self.clock.now(), ..Call::default() };
+        self.attempt_call();
+    }
+
+    /// Tries the thread's call, for the first time or again after it was blocked.
+    pub fn attempt_call(&mut self) {
+        let (number, arguments) =
+            (self.call_number(), ARGUMENT_REGISTERS.map(|register| self.thread().registers[register]));
+        let outcome = table::dispatch(self, number, arguments).unwrap_or_else(|| self.missing_call(number));
+        self.thread_mut().call.blocked = if let Err(Unfinished::Blocked(wait)) = outcome { Some(wait) } else { None };
+        match outcome {
+            Err(Unfinished::Blocked(_)) => return,
+            _ if self.ending.is_some() => {}
+            Ok(value) => self.registers_mut()[Rax] = value,
+            Err(Unfinished::Failed(error)) => self.registers_mut()[Rax] = error.negated(),
+            // With `rax` untouched, the handler returns to the same `syscall` and makes it anew.
+            Err(Unfinished::Interrupted) if self.next_handler_restarts() => self.registers_mut().rip -= SYSCALL_LENGTH,
+            Err(Unfinished::Interrupted) => self.registers_mut()[Rax] = Errno::EINTR.negated(),
+        }
+        self.trace(|kernel| trace::line(kernel, number, arguments, outcome));
+    }
+
+    pub fn call_name(&self) -> String {
+        names::name(self.call_number())
+    }
+
+    /// Gives the tracer a line, which is only written if there is a tracer.
+    pub fn trace(&self, line: impl FnOnce(&Kernel) -> String) {
+        if let Some(tracer) = &self.tracer {
+            tracer(&line(self));
+        }
+    }
+
+    fn call_number(&self) -> u64 {
+        (self.thread().registers[Rax] as u32).into()
+    }
+
+    fn missing_call(&mut self, number: u64) -> Outcome {
+        if self.clues.missing_calls.len() < MISSING_CALLS_KEPT {
+            self.clues.missing_calls.insert(names::name(number));
+        }
+        Err(Errno::ENOSYS.into())
+    }
+
+    fn next_handler_restarts(&self) -> bool {
+        self.next_signal().is_some_and(|signal| self.process().actions[signal.index()].flags & Action::SA_RESTART != 0)
+    }
+}
+
+/// Fails with `error` unless `condition` holds.
+fn require(condition: bool, error: Errno) -> Result<(), Errno> {
+    if condition { Ok(()) } else { Err(error) }
+}
+
+/// The outcome of a call that returns zero when it succeeds.
+fn zero(result: Result<(), Errno>) -> Outcome {
+    Ok(result.map(|()| 0)?)
+}
