@@ -1,0 +1,55 @@
+//! The parts of the `mini64` command.
+
+mod explain;
+mod options;
+mod program;
+pub mod run;
+mod stats;
+
+use std::fmt::Display;
+use std::io::Write;
+
+/// The exit statuses that are mini64's own, after those of shells and of `timeout`.
+mod status {
+    pub const LINK_ERROR: u8 = 1;
+    pub const LIMIT: u8 = 124;
+    pub const FAILED: u8 = 125;
+    pub const NOT_EXECUTABLE: u8 = 126;
+    pub const NOT_FOUND: u8 = 127;
+    /// The signal's number is added.
+    pub const KILLED: u8 = 128;
+}
+
+/// Why a command could not do its work, and the exit status that says so.
+pub struct Failure {
+    status: u8,
+    error: anyhow::Error,
+}
+
+impl Failure {
+    fn new(status: u8, error: anyhow::Error) -> Failure {
+        Failure { status, error }
+    }
+
+    /// Tells the user, and returns the exit status.
+    pub fn report(self) -> u8 {
+        say(format_args!("{:#}", self.error));
+        self.status
+    }
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Failure {
+        Failure::new(status::FAILED, error)
+    }
+}
+
+/// Tells the user something. Standard output is the guest's alone.
+fn say(message: impl Display) {
+    print_line(format_args!("mini64: {message}"));
+}
+
+fn print_line(line: impl Display) {
+    // If standard error is closed there is nobody to tell, and the exit status must still be the guest's.
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}
