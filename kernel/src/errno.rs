@@ -24,7 +24,8 @@ macro_rules! error_numbers {
             /// Translates one of the host's numbers, which differ between systems.
             #[cfg(unix)]
             pub(crate) fn from_host(number: i32) -> Errno {
-                [$((libc::$name, Errno::$name),)*].iter().find(|pair| pair.0 == number).map_or(Errno::EIO, |pair| pair.1)
+                let pairs = [$((libc::$name, Errno::$name),)*];
+                pairs.iter().find(|pair| pair.0 == number).map_or(Errno::EIO, |pair| pair.1)
             }
         }
     };

@@ -24,11 +24,11 @@ pub struct MachineOptions {
     env: Vec<OsString>,
 
     /// Let the guest reach a host file or folder, at the same path or at GUEST; ro makes it read-only
-    #[arg(long, value_name = "HOST[:GUEST][:ro]", value_parser = OsStringValueParser::new().try_map(|text| mount(&text)))]
+    #[arg(long, value_name = "HOST[:GUEST][:ro]", value_parser = parser(mount))]
     mount: Vec<Mount>,
 
     /// Take /usr, /lib*, /bin and /sbin from this x86-64 system instead of the host's
-    #[arg(long, value_name = "DIR", value_parser = OsStringValueParser::new().try_map(|text| folder(&text)))]
+    #[arg(long, value_name = "DIR", value_parser = parser(folder))]
     root: Option<Path>,
 
     /// Make the guest's random secrets from these digits, so that a run can be repeated
@@ -85,6 +85,11 @@ impl MachineOptions {
             ..defaults
         })
     }
+}
+
+/// For values that hold paths, which need not be UTF-8.
+fn parser<T: Clone + Send + Sync + 'static>(parse: fn(&OsStr) -> Result<T>) -> impl TypedValueParser<Value = T> {
+    OsStringValueParser::new().try_map(move |text| parse(&text))
 }
 
 fn default_root() -> Option<Path> {

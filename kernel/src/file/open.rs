@@ -47,7 +47,8 @@ impl Kernel {
             Node::Device(device) => Ok(FileKind::Device(*device)),
             Node::Host(path, metadata) if metadata.kind == Kind::File => {
                 let request = Request::Open { path, read, write, create: None };
-                let file = ask!(self.host, request, Reply::Opened(handle, found) => HostFile { handle, identity: found.identity })?;
+                let (handle, found) = ask!(self.host, request, Reply::Opened(handle, found) => (handle, found))?;
+                let file = HostFile { handle, identity: found.identity };
                 if flags & O_TRUNC != 0
                     && let Err(error) = self.resize(file, 0)
                 {

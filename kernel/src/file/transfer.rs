@@ -24,7 +24,7 @@ impl Kernel {
             FileKind::Regular(file) => self.read_host_file(file, start, length)?,
             FileKind::Text(ref text) => {
                 let rest = &text[start.min(text.len() as u64) as usize..];
-                Bytes::new(rest[..length.min(rest.len())].to_vec())
+                Bytes::new(Vec::from(&rest[..length.min(rest.len())]))
             }
             FileKind::Directory(_) => return Err(Errno::EISDIR.into()),
             FileKind::Device(device) => {
