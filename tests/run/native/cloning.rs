@@ -1,0 +1,60 @@
+//! The library: clones that replay a run, and observers of one.
+
+use std::os::unix::ffi::OsStrExt;
+
+use mini64::cpu::Observer;
+use mini64::kernel::host::{NativeHost, ReplayError};
+use mini64::kernel::{Config, Ending, Machine, Path, Program, Stop};
+use tempfile::TempDir;
+
+use super::build;
+
+fn start(journal_capacity: usize) -> (Machine, TempDir) {
+    let folder = build("diary.c", "gcc -static");
+    let project = Some(Path::new(folder.path().canonicalize().unwrap().as_os_str().as_bytes()));
+    let config = Config { arguments: vec!["guest".into()], project, journal_capacity, ..Config::default() };
+    (Machine::start(Program::File(b"./guest"), &config, Box::new(NativeHost::default())).unwrap(), folder)
+}
+
+fn finish(machine: &mut Machine, observer: Option<&mut dyn Observer>) -> [u64; 3] {
+    assert_eq!(machine.run(u64::MAX, observer), Stop::Ended(Ending::Exited(0)));
+    [machine.instructions(), machine.digest(), machine.state()]
+}
+
+#[test]
+fn clones_from_any_point_end_alike_and_write_nothing_twice() {
+    let (mut machine, folder) = start(1 << 20);
+    let mut clones = vec![machine.snapshot().unwrap()];
+    while machine.run(397, None) == Stop::Paused {
+        clones.push(machine.snapshot().unwrap());
+    }
+    let expected = finish(&mut machine, None);
+    let diary = folder.path().join("diary");
+    assert_eq!(std::fs::read_to_string(&diary).unwrap(), "Day\n".repeat(20));
+    std::fs::remove_file(&diary).unwrap();
+    assert!(clones.len() > 10);
+    clones.iter_mut().for_each(|clone| assert_eq!(finish(clone, None), expected));
+    assert!(!diary.exists());
+}
+
+#[test]
+fn a_clone_says_so_if_the_journal_has_moved_on() {
+    let (mut machine, _folder) = start(1000);
+    let mut clone = machine.snapshot().unwrap();
+    finish(&mut machine, None);
+    assert_eq!(clone.run(u64::MAX, None), Stop::CannotReplay(ReplayError::Forgotten));
+}
+
+#[test]
+fn an_observer_hears_of_every_instruction_and_changes_nothing() {
+    struct Counter(u64);
+    impl Observer for Counter {
+        fn instruction(&mut self, _: u64, _: u8) {
+            self.0 += 1;
+        }
+    }
+    let (mut machine, _folder) = start(1 << 20);
+    let (mut clone, mut counter) = (machine.snapshot().unwrap(), Counter(0));
+    assert_eq!(finish(&mut machine, Some(&mut counter)), finish(&mut clone, None));
+    assert_eq!(counter.0, machine.instructions());
+}

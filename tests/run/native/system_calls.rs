@@ -1,0 +1,91 @@
+//! Each guest prints what its calls return, and Linux itself says what that should be.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::Command;
+
+use super::{BUSYBOX, build};
+use crate::support::{ENGINES, finish, mini64, run};
+
+fn matches_linux(source: &str, compilers: &[&str]) {
+    for compiler in compilers {
+        let folder = build(source, compiler);
+        let expected = finish(Command::new("./guest").current_dir(&folder), &[]).succeeded();
+        for engine in ENGINES {
+            let found = run(&folder, &["--engine", engine, "./guest"]).succeeded();
+            expected
+                .lines()
+                .zip(found.lines())
+                .for_each(|(linux, ours)| assert_eq!(ours, linux, "{compiler}, {engine}"));
+            assert_eq!(found, expected);
+        }
+    }
+}
+
+const BOTH_LIBRARIES: [&str; 2] = ["gcc -static", "musl-gcc -static"];
+
+#[test]
+fn files() {
+    matches_linux("files.c", &BOTH_LIBRARIES);
+}
+
+#[test]
+fn memory() {
+    matches_linux("memory.c", &BOTH_LIBRARIES);
+}
+
+#[test]
+fn signals_pipes_and_timers() {
+    matches_linux("signals.c", &BOTH_LIBRARIES);
+}
+
+#[test]
+fn endings_have_a_status_and_a_reason() {
+    let folder = build("endings.c", "gcc -static");
+    for (how, status, message) in [
+        ("abort", 134, "Aborted (SIGABRT)"),
+        ("divide", 136, "division by zero"),
+        ("illegal", 132, "`ud2` (bytes 0f 0b)"),
+        ("recurse", 139, "stack overflow"),
+        ("alarm", 142, "Alarm clock"),
+        ("deadlock", 124, "it waits in read"),
+        ("unknown", 38, "does not have: reboot"),
+        ("allocate", 12, "--max-memory"),
+    ] {
+        let outcome = run(&folder, &["--max-memory", "64M", "./guest", how]);
+        outcome.failed(status, message);
+        assert_eq!(outcome.stderr.lines().count(), 1, "{outcome:#?}");
+    }
+    // A store into a shared mapping reaches the file even if the guest then crashes.
+    run(&folder, &["./guest", "map"]).failed(134, "Aborted");
+    assert_eq!(std::fs::read(folder.path().join("mapped")).unwrap(), b"kept");
+}
+
+#[test]
+fn a_dialogue_through_pipes_ends_with_a_signal_from_outside() {
+    let mut child = mini64("/usr", &[BUSYBOX, "cat"]).spawn().unwrap();
+    let (mut input, mut output) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
+    for word in ["one", "two"] {
+        writeln!(input, "{word}").unwrap();
+        assert_eq!(output.next().unwrap().unwrap(), word);
+    }
+    finish(Command::new(BUSYBOX).args(["kill", &child.id().to_string()]), &[]).succeeded();
+    assert_eq!(child.wait().unwrap().code(), Some(143));
+}
+
+#[test]
+fn a_closed_pipe_ends_the_guest_quietly() {
+    let mut child = mini64("/usr", &[BUSYBOX, "yes"]).spawn().unwrap();
+    drop(child.stdout.take());
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(141), Vec::new()));
+}
+
+#[test]
+fn a_terminal_has_its_size_and_gets_its_settings_back() {
+    let guest = format!("'{}' run {BUSYBOX} stty", env!("CARGO_BIN_EXE_mini64"));
+    let line =
+        format!("stty rows 31 cols 97; before=$(stty -g); {guest} size; {guest} raw -echo; [ $before = $(stty -g) ]");
+    let output =
+        finish(Command::new("script").args(["-qec", &line, "/dev/null"]).env("SHELL", "/bin/sh"), &[]).succeeded();
+    assert!(output.contains("31 97"), "{output}");
+}
