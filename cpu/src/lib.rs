@@ -1,9 +1,10 @@
 //! The processor of mini64: guest memory, an x86-64 interpreter and a JIT compiler.
-#![allow(dead_code)]
 
 mod float;
 mod instruction;
 mod interpreter;
+#[cfg(feature = "jit")]
+mod jit;
 mod memory;
 mod observer;
 mod ops;

@@ -1,6 +1,6 @@
 //! The processor as its users see it, and its outer loop.
 
-use crate::interpreter::{BlockCache, Core, Interpreter, Pause};
+use crate::interpreter::{Interpreter, Pause};
 use crate::registers::flags::TRAP;
 use crate::{AddressSpace, Level, Observer, Register, Registers, Run, Stop};
 
@@ -17,10 +17,38 @@ pub enum Engine {
 }
 
 /// Runs guest code. It holds only caches, so any processor can continue any guest.
-pub struct Processor {
-    interpreter: Box<Interpreter>,
-    /// The caches of address spaces that ran earlier.
-    parked: Vec<BlockCache>,
+pub struct Processor(Tiers);
+
+enum Tiers {
+    Interpreter(Box<Interpreter>),
+    #[cfg(feature = "jit")]
+    Both(Box<crate::jit::Context>),
+}
+
+impl Tiers {
+    fn interpreter(&mut self) -> &mut Interpreter {
+        match self {
+            Tiers::Interpreter(interpreter) => interpreter,
+            #[cfg(feature = "jit")]
+            Tiers::Both(context) => &mut context.interpreter,
+        }
+    }
+
+    fn catch_up(&mut self) {
+        match self {
+            Tiers::Interpreter(interpreter) => drop(interpreter.catch_up()),
+            #[cfg(feature = "jit")]
+            Tiers::Both(context) => context.catch_up(),
+        }
+    }
+
+    fn run(&mut self) {
+        match self {
+            Tiers::Interpreter(interpreter) => interpreter.run(),
+            #[cfg(feature = "jit")]
+            Tiers::Both(context) => context.run(),
+        }
+    }
 }
 
 impl Processor {
@@ -30,9 +58,13 @@ impl Processor {
     }
 
     /// A processor that has only the instructions of `level`.
-    pub fn with_level(_engine: Engine, level: Level) -> Self {
-        let core = Core::new(level);
-        Self { interpreter: Box::new(Interpreter { blocks: BlockCache::new(&core.memory), core }), parked: Vec::new() }
+    pub fn with_level(engine: Engine, level: Level) -> Self {
+        let interpreter = Interpreter::new(level);
+        Self(match engine {
+            #[cfg(feature = "jit")]
+            Engine::Auto | Engine::Jit => Tiers::Both(crate::jit::Context::new(interpreter, engine == Engine::Jit)),
+            _ => Tiers::Interpreter(Box::new(interpreter)),
+        })
     }
 
     /// Runs one thread until it needs the kernel, faults, or has executed `budget` instructions.
@@ -47,7 +79,7 @@ impl Processor {
         observer: Option<&mut dyn Observer>,
     ) -> Run {
         let budget = i64::try_from(budget).unwrap_or(i64::MAX);
-        let core = &mut self.interpreter.core;
+        let core = &mut self.0.interpreter().core;
         std::mem::swap(memory, &mut core.memory);
         core.registers.clone_from(registers);
         core.registers[Register::Zero] = 0;
@@ -59,7 +91,7 @@ impl Processor {
 
         let stop = self.run_until_stop(observer);
 
-        let core = &mut self.interpreter.core;
+        let core = &mut self.0.interpreter().core;
         std::mem::swap(memory, &mut core.memory);
         registers.clone_from(&core.registers);
         Run { instructions: (budget - core.budget) as u64, stop }
@@ -67,8 +99,8 @@ impl Processor {
 
     fn run_until_stop(&mut self, mut observer: Option<&mut dyn Observer>) -> Stop {
         loop {
-            self.catch_up();
-            let interpreter = &mut *self.interpreter;
+            self.0.catch_up();
+            let interpreter = self.0.interpreter();
             let is_trapping = interpreter.core.registers.flags.control & TRAP != 0;
             match (interpreter.core.pause.take(), observer.as_deref_mut()) {
                 (Some(Pause::Stop(stop)), _) => return stop,
@@ -80,25 +112,7 @@ impl Processor {
                 }
                 (Some(Pause::Uncached), observer) => interpreter.run_uncached(observer),
                 (_, Some(observer)) => interpreter.run_observed(observer),
-                (_, None) => interpreter.run(),
-            }
-        }
-    }
-
-    /// Brings every cache in line with the address space.
-    fn catch_up(&mut self) {
-        let Interpreter { core, blocks } = &mut *self.interpreter;
-        core.ranges.catch_up(&core.memory);
-        if !blocks.belongs_to(&core.memory) {
-            let known = self.parked.iter().position(|parked| parked.belongs_to(&core.memory));
-            let wanted = known.map_or_else(|| BlockCache::new(&core.memory), |index| self.parked.swap_remove(index));
-            self.parked.push(std::mem::replace(blocks, wanted));
-            self.parked.retain(|parked| !parked.is_orphaned());
-        }
-        if blocks.is_behind(&core.memory) {
-            blocks.catch_up(&core.memory);
-            if blocks.is_mostly_dead() {
-                *blocks = BlockCache::new(&core.memory);
+                (_, None) => self.0.run(),
             }
         }
     }

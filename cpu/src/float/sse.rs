@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::exception::{ALL, DENORMAL, EARLY, INEXACT};
-use super::{Class, Format, HALF, Number, Rounding, SINGLE, Unit};
+use super::{Format, HALF, Number, Rounding, SINGLE, Unit};
 use crate::ops::{Flag, Int, Lanes, Width};
 use crate::registers::DEFAULT_MXCSR;
 
@@ -99,6 +99,26 @@ impl Operation {
             Kind::Order { .. } => Width::Dword,
             _ => self.width,
         }
+    }
+
+    pub fn operand_count(self) -> usize {
+        match self.kind {
+            Kind::MultiplyAdd { .. } => 3,
+            Kind::Add(_) | Kind::Multiply | Kind::Divide | Kind::Minimum | Kind::Maximum => 2,
+            Kind::Compare(_) | Kind::Order { .. } => 2,
+            _ => 1,
+        }
+    }
+
+    pub fn gives_float(self) -> bool {
+        !matches!(self.kind, Kind::Compare(_) | Kind::Order { .. } | Kind::ToInteger(_) | Kind::ToFloat(Width::Word))
+    }
+
+    pub fn has_denormal_result(self, result: u128) -> bool {
+        let width = self.output_width();
+        let is_denormal =
+            |lane| Format::of_size(width.bytes()).unpack(result.lane(width, lane).bits.into()).was_denormal;
+        self.gives_float() && (0..usize::from(self.lanes)).any(is_denormal)
     }
 
     /// Computes each lane, and adds the exceptions to `raised`.
@@ -216,13 +236,14 @@ pub fn order_flags(order: Option<Ordering>) -> u64 {
     }
 }
 
-/// Processors promise only 11 good bits here, and differ in the rest. This is the rounded quotient.
+/// Processors promise only 11 good bits here, and differ in the rest. This divides one by the operand, or
+/// by its rounded square root.
 fn estimate(value: Number, of_root: bool) -> u64 {
     let mut unit = Unit { flush_to_zero: true, ..Unit::default() };
     let mut divisor = if value.was_denormal { Number::ZERO.with_sign(value.negative) } else { value };
     if of_root {
-        divisor = unit.square_root(divisor);
-        divisor.significand &= if divisor.class == Class::Finite { u128::MAX << 64 } else { u128::MAX };
+        let root = unit.square_root(divisor);
+        divisor = SINGLE.unpack(unit.pack(SINGLE, root));
     }
     let quotient = unit.divide(Number::ONE, divisor);
     unit.pack(SINGLE, quotient) as u64

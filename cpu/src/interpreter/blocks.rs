@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut, Range};
+use std::rc::Rc;
 
 use super::{Core, Op, Pause};
 use crate::instruction::{Decoder, Level, MAX_LENGTH};
@@ -12,13 +13,12 @@ const MAX_INSTRUCTIONS: usize = 64;
 /// No block has more bytes than this.
 const MAX_SIZE: usize = 256;
 const RECENT_SIZE: usize = 4096;
-/// The start of a block whose code has changed. No instruction can be there.
-const DEAD: u64 = u64::MAX;
 
 /// Instructions that run one after the other. Only the last may branch.
 pub struct Block {
     pub start: u64,
     pub end: u64,
+    /// Empty once the code has changed.
     pub ops: Box<[Op]>,
     pub branch: Option<BranchKind>,
     /// Guesses at the block that runs next: after falling through, and after branching.
@@ -35,14 +35,22 @@ pub struct BlockCache {
     /// Guesses, indexed by a hash of the address.
     recent: Box<[BlockId; RECENT_SIZE]>,
     changes: Bookmark,
+    /// Lets others tell whose block ids they hold.
+    pub identity: Rc<()>,
 }
 
 impl BlockCache {
     pub fn new(memory: &AddressSpace) -> Self {
         // Every guess starts out as this block, so that a guess is always a valid index.
-        let nothing = Block { start: DEAD, end: DEAD, ops: Box::new([]), branch: None, successors: Default::default() };
+        let nothing = Block { start: 0, end: 0, ops: Box::new([]), branch: None, successors: Default::default() };
         let recent = Box::new([BlockId(0); RECENT_SIZE]);
-        Self { blocks: vec![nothing], by_start: BTreeMap::new(), recent, changes: memory.code_changes.bookmark() }
+        Self {
+            blocks: vec![nothing],
+            by_start: BTreeMap::new(),
+            recent,
+            changes: memory.code_changes.bookmark(),
+            identity: Rc::default(),
+        }
     }
 
     pub fn belongs_to(&self, memory: &AddressSpace) -> bool {
@@ -72,7 +80,7 @@ impl BlockCache {
             );
         }
         for &id in &dropped {
-            (self[id].start, self[id].ops) = (DEAD, Box::new([]));
+            self[id].ops = Box::new([]);
         }
         self.changes = memory.code_changes.bookmark();
         dropped
@@ -108,7 +116,7 @@ impl BlockCache {
 
     #[inline(always)]
     fn is_at(&self, id: BlockId, address: u64) -> bool {
-        self[id].start == address && address != DEAD
+        self[id].start == address && !self[id].ops.is_empty()
     }
 
     pub fn get(&self, address: u64) -> Option<BlockId> {

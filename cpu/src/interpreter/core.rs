@@ -2,7 +2,7 @@
 
 use super::{Block, Op};
 use crate::instruction::{Instruction, Level, Mnemonic, Place};
-use crate::memory::RangeCache;
+use crate::memory::{CachedRange, RangeCache, is_canonical};
 use crate::ops::{Interrupted, Step};
 use crate::{Access, AddressSpace, Fault, Register, Registers, Stop, Violation};
 
@@ -108,7 +108,7 @@ impl Core {
     }
 
     /// Where the bytes are on the host, if they may be accessed there without any more bookkeeping.
-    pub fn direct(&mut self, address: u64, size: usize, access: Access) -> Option<crate::memory::CachedRange> {
+    pub fn direct(&mut self, address: u64, size: usize, access: Access) -> Option<CachedRange> {
         self.observed.is_none().then(|| self.ranges.fill(&mut self.memory, address, size as u64, access)).flatten()
     }
 
@@ -153,7 +153,7 @@ impl Core {
 fn refine(fault: &mut Fault, instruction: &Instruction) {
     use Mnemonic::*;
     let &mut Fault::Memory(crate::MemoryFault { address, access, .. }) = fault else { return };
-    if ((address << 16) as i64 >> 16) as u64 == address {
+    if is_canonical(address) {
         return;
     }
     let has_memory_operand = instruction.operands.iter().any(|operand| operand.place == Place::Memory);

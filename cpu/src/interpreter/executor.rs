@@ -5,8 +5,9 @@ use std::ops::{Deref, DerefMut};
 use super::Core;
 use crate::float::sse::{self, Operation};
 use crate::instruction::{Operand, Place};
+use crate::memory::is_canonical;
 use crate::ops::{Condition, FlagUpdate, Int, Interrupted, Machine, Step, Width};
-use crate::{Access, Fault, Register};
+use crate::{Access, Fault, Register, Violation};
 
 /// A `HASTY` executor gives up wherever it would have to call out, so that its handlers need no stack
 /// frame. Nothing has changed at that point, and the instruction starts again with a thorough one.
@@ -167,6 +168,21 @@ impl<const HASTY: bool> Machine for Executor<'_, HASTY> {
             0 if HASTY => Err(Interrupted),
             0 => self.fault(fault(detail.bits)),
             _ => Ok(()),
+        }
+    }
+
+    #[inline(always)]
+    fn require_canonical(&mut self, target: Int<u64>) -> Step {
+        self.require(target.like(is_canonical(target.bits).into()), target, |at| {
+            Fault::Protection(Violation::NotCanonical(at))
+        })
+    }
+
+    fn require_writable(&mut self, address: Int<u64>, size: usize) -> Step {
+        if self.direct(address.bits, size, Access::Write).is_some() {
+            Ok(())
+        } else {
+            self.check(address.bits, size, Access::Write)
         }
     }
 

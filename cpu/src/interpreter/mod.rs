@@ -8,18 +8,41 @@ mod handlers;
 
 pub use self::core::{Core, Pause};
 pub use blocks::{Block, BlockCache, BlockId, decode_block};
-pub use executor::Cpu;
+pub use executor::{Cpu, quotient};
 pub use handlers::Op;
 
-use crate::{Branch, BranchKind, Observer, Stop};
+use crate::{Branch, BranchKind, Level, Observer, Stop};
 
 #[repr(C)]
 pub struct Interpreter {
     pub core: Core,
     pub blocks: BlockCache,
+    /// The blocks of address spaces that ran earlier.
+    parked: Vec<BlockCache>,
 }
 
 impl Interpreter {
+    pub fn new(level: Level) -> Self {
+        let core = Core::new(level);
+        Self { blocks: BlockCache::new(&core.memory), core, parked: Vec::new() }
+    }
+
+    /// Brings the caches in line with the address space. Returns the blocks whose code has changed.
+    pub fn catch_up(&mut self) -> Vec<BlockId> {
+        let Interpreter { core, blocks, parked } = self;
+        core.ranges.catch_up(&core.memory);
+        if !blocks.belongs_to(&core.memory) {
+            let known = parked.iter().position(|parked| parked.belongs_to(&core.memory));
+            let wanted = known.map_or_else(|| BlockCache::new(&core.memory), |index| parked.swap_remove(index));
+            parked.push(std::mem::replace(blocks, wanted));
+            parked.retain(|parked| !parked.is_orphaned());
+        }
+        if blocks.is_mostly_dead() {
+            *blocks = BlockCache::new(&core.memory);
+        }
+        blocks.catch_up(&core.memory)
+    }
+
     /// Runs until the core pauses.
     pub fn run(&mut self) {
         let mut next = self.blocks.find(&mut self.core);

@@ -85,7 +85,7 @@ impl AddressSpace {
         }
         let writing = access == Access::Write;
         if writing {
-            region.note_write(address);
+            region.note_write(address, &mut self.huge_bytes);
         }
         let (start, backing) = (region.start, region.backing.clone()?);
         let usable = |region: &Region| {
@@ -149,8 +149,8 @@ impl AddressSpace {
             let refused = MemoryFault { address: at, access: Access::Write, mapped: true };
             let (_, region) = self.regions.range_mut(..=at).next_back().ok_or(refused)?;
             let end = region.end.min(range.end);
-            region.note_write(at);
-            region.note_write(end - 1);
+            region.note_write(at, &mut self.huge_bytes);
+            region.note_write(end - 1, &mut self.huge_bytes);
             let backing = region.backing.clone().ok_or(refused)?;
             self.make_exclusive(&backing).map_err(|_| refused)?;
             backing.pages.borrow().write(backing.offset(at), &bytes[(at - address) as usize..(end - address) as usize]);

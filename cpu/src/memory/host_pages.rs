@@ -67,6 +67,16 @@ impl HostPages {
         }
     }
 
+    /// Asks for huge pages in `range`. They make scattered accesses much cheaper, but fill memory in large steps.
+    #[cfg(target_os = "linux")]
+    pub fn prefer_huge_pages(&self, range: Range<usize>) {
+        // It is only a hint, so a refusal changes nothing.
+        self.0.advise_range(memmap2::Advice::HugePage, range.start, range.len()).ok();
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn prefer_huge_pages(&self, _: Range<usize>) {}
+
     fn fill_with_zeros(&self, range: Range<usize>) {
         // SAFETY: as in `read`.
         unsafe { self.pointer(range.clone()).write_bytes(0, range.len()) }
@@ -85,6 +95,15 @@ impl HostPages {
     #[cfg(not(unix))]
     fn release(&self, _: Range<usize>) -> bool {
         false
+    }
+
+    /// Makes whole host pages executable, or else writable. Returns whether that worked.
+    #[cfg(feature = "jit")]
+    pub fn set_executable(&self, range: Range<usize>, executable: bool) -> bool {
+        use rustix::mm::{MprotectFlags, mprotect};
+        let rights = MprotectFlags::READ | if executable { MprotectFlags::EXEC } else { MprotectFlags::WRITE };
+        // SAFETY: the pages belong to this mapping, and no reference points into them.
+        unsafe { mprotect(self.whole_pages(range.clone()), range.len(), rights) }.is_ok()
     }
 
     #[cfg(unix)]

@@ -13,6 +13,7 @@ mod space;
 
 pub use backing::{SharedCopies, SharedMemory};
 pub(crate) use change_log::Bookmark;
+pub(crate) use host_pages::{HOST_GRANULE, HostPages};
 pub(crate) use range_cache::{CachedRange, PAGE_TABLE_SIZE, RangeCache};
 pub use region::Region;
 pub use space::{AddressSpace, Contents};
@@ -26,6 +27,12 @@ pub const ADDRESS_LIMIT: u64 = 1 << 47;
 /// The start of the page that holds `address`.
 pub const fn page_of(address: u64) -> u64 {
     address & !(PAGE_SIZE - 1)
+}
+
+/// Whether the top 17 bits are all equal. Other addresses cannot exist.
+#[inline(always)]
+pub(crate) fn is_canonical(address: u64) -> bool {
+    address.wrapping_add(ADDRESS_LIMIT) < 2 * ADDRESS_LIMIT
 }
 
 bitflags::bitflags! {

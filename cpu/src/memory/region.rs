@@ -8,6 +8,9 @@ use super::{PAGE_SIZE, Rights, page_of};
 
 /// The least by which the written part of a region grows.
 const WRITTEN_STEP: u64 = 16 * PAGE_SIZE;
+const HUGE_PAGE: u64 = 2 << 20;
+/// Bounds the memory that huge pages can waste on a guest that writes sparsely.
+const HUGE_ALLOWANCE: u64 = 96 << 20;
 
 /// A run of pages with the same rights and origin.
 #[derive(Clone, Debug)]
@@ -48,11 +51,20 @@ impl Region {
     }
 
     /// Widens the written part to hold `address`, doubling it so that this happens rarely.
-    pub(super) fn note_write(&mut self, address: u64) {
+    pub(super) fn note_write(&mut self, address: u64, huge_bytes: &mut u64) {
         if !self.written.contains(&address) {
             let slack = WRITTEN_STEP.max(self.written.end - self.written.start);
             let around = page_of(address).saturating_sub(slack)..page_of(address) + slack;
+            let before = self.written.end - self.written.start;
             self.written = hull(&self.written, &overlap(&around, &(self.start..self.end)));
+            let size = self.written.end - self.written.start;
+            if let Some(backing) =
+                self.backing.as_ref().filter(|_| size >= HUGE_PAGE && *huge_bytes + size - before <= HUGE_ALLOWANCE)
+            {
+                *huge_bytes += size - before;
+                let whole = backing.offsets(&self.written);
+                backing.pages.borrow().prefer_huge_pages(whole);
+            }
         }
     }
 

@@ -41,6 +41,8 @@ pub struct AddressSpace {
     /// By start address.
     pub(super) regions: BTreeMap<u64, Region>,
     mapped_size: u64,
+    /// How much memory has been offered huge pages so far.
+    pub(super) huge_bytes: u64,
     /// Writable pages from which instructions were decoded. A store there must be noticed.
     pub(super) code_pages: BTreeSet<u64>,
     /// Addresses whose instructions may have changed.

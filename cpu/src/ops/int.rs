@@ -12,6 +12,7 @@ pub enum Width {
 
 impl Width {
     /// The width of `bytes` bytes, or the widest.
+    #[inline(always)]
     pub const fn of_size(bytes: usize) -> Width {
         match bytes {
             1 => Width::Byte,
@@ -21,27 +22,33 @@ impl Width {
         }
     }
 
+    #[inline(always)]
     pub const fn bits(self) -> u64 {
         self as u64
     }
 
+    #[inline(always)]
     pub const fn bytes(self) -> usize {
         self as usize / 8
     }
 
+    #[inline(always)]
     pub const fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
 
+    #[inline(always)]
     pub const fn doubled(self) -> Width {
         Width::of_size(self.bytes() * 2)
     }
 
     /// How many lanes of this width fill 128 bits.
+    #[inline(always)]
     pub const fn lanes(self) -> usize {
         16 / self.bytes()
     }
 
+    #[inline(always)]
     pub const fn signed(self, value: u64) -> i64 {
         (value << (64 - self.bits())) as i64 >> (64 - self.bits())
     }

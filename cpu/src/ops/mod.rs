@@ -61,6 +61,10 @@ pub trait Machine {
 
     /// Raises `fault(detail)` unless `condition` holds.
     fn require(&mut self, condition: IntOf<Self>, detail: IntOf<Self>, fault: fn(u64) -> Fault) -> Step;
+    /// A branch to an impossible address faults at the branch, not at its target.
+    fn require_canonical(&mut self, target: IntOf<Self>) -> Step;
+    /// Faults unless `size` bytes could be stored at `address`.
+    fn require_writable(&mut self, address: IntOf<Self>, size: usize) -> Step;
     /// The quotient of `high:low` and `divisor`, all of 64 bits.
     fn divide(&mut self, signed: bool, high: IntOf<Self>, low: IntOf<Self>, divisor: IntOf<Self>) -> Step<IntOf<Self>>;
     /// Computes without trapping. Bits of the result beyond the operation's lanes must not be used.

@@ -17,6 +17,18 @@ pub enum Flag {
 impl Flag {
     pub const ALL: [Flag; 6] = [Flag::Carry, Flag::Parity, Flag::Adjust, Flag::Zero, Flag::Sign, Flag::Overflow];
 
+    /// The condition that tests just this flag. None does so for the adjust flag.
+    pub fn condition(self) -> Condition {
+        match self {
+            Flag::Carry => Condition::Below,
+            Flag::Parity => Condition::Parity,
+            Flag::Zero => Condition::Equal,
+            Flag::Sign => Condition::Sign,
+            Flag::Overflow => Condition::Overflow,
+            Flag::Adjust => unreachable!("no condition looks at the adjust flag"),
+        }
+    }
+
     pub const fn mask(self) -> u64 {
         1 << self as u64
     }
@@ -109,6 +121,7 @@ pub struct Outcome<B> {
 #[derive(Clone, Copy, Debug)]
 pub enum FlagUpdate<B> {
     All(Outcome<B>),
+    AllButCarry(Outcome<B>),
     Carry(Int<B>),
     Overflow(Int<B>),
 }

@@ -13,7 +13,6 @@ pub fn enter(cpu: &mut Cpu, i: &Instruction) -> Step {
     let (locals, depth, size) = (i.immediate & 0xffff, i.immediate >> 16 & 31, i.stack_width.bytes() as u64);
     let (caller, frame) = (cpu.register(Rbp), cpu.register(Rsp) - size);
     let top = frame - depth * size - locals;
-    cpu.check(top.bits, size as usize, Access::Write)?;
     for level in 0..=depth {
         let value = match level {
             0 => caller.to(i.stack_width),
@@ -22,6 +21,7 @@ pub fn enter(cpu: &mut Cpu, i: &Instruction) -> Step {
         };
         cpu.store(frame - level * size, value)?;
     }
+    cpu.check(top.bits, size as usize, Access::Write)?;
     write_register(cpu, Rbp, frame.to(i.stack_width));
     cpu.set_register(Rsp, top);
     Ok(())

@@ -75,17 +75,18 @@ impl Walk<'_, '_> {
 
     fn once(&mut self) -> Step {
         let (source, destination) = (self.source(), self.destination());
+        let other = match self.kind {
+            Kind::Scan | Kind::Compare => Some(self.cpu.load(destination, self.width, Access::Read)?),
+            _ => None,
+        };
         let value = match self.kind {
             Kind::Store | Kind::Scan => read_register(self.cpu, Rax, self.width),
             _ => self.cpu.load(source, self.width, Access::Read)?,
         };
-        match self.kind {
-            Kind::Move | Kind::Store => self.cpu.store(destination, value)?,
-            Kind::Load => write_register(self.cpu, Rax, value),
-            Kind::Scan | Kind::Compare => {
-                let other = self.cpu.load(destination, self.width, Access::Read)?;
-                self.cpu.update_flags(FlagUpdate::of(Cause::Subtract, value, other));
-            }
+        match other {
+            Some(other) => self.cpu.update_flags(FlagUpdate::of(Cause::Subtract, value, other)),
+            None if self.kind == Kind::Load => write_register(self.cpu, Rax, value),
+            None => self.cpu.store(destination, value)?,
         }
         self.advance(1);
         Ok(())

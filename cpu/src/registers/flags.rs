@@ -51,8 +51,11 @@ impl Flags {
     #[inline(always)]
     pub fn update(&mut self, update: FlagUpdate<u64>) {
         match update {
-            FlagUpdate::All(Outcome { cause, left, right }) => {
-                (self.cause, self.width, self.carry, self.overflow) = (cause, left.width, 0, 0);
+            FlagUpdate::All(Outcome { cause, left, right })
+            | FlagUpdate::AllButCarry(Outcome { cause, left, right }) => {
+                let keeps_carry = matches!(update, FlagUpdate::AllButCarry(_));
+                let carry = if keeps_carry { OVERRIDDEN | self.condition(Condition::Below).bits as u8 } else { 0 };
+                (self.cause, self.width, self.carry, self.overflow) = (cause, left.width, carry, 0);
                 (self.left, self.right) = (left.bits, right.bits);
             }
             FlagUpdate::Carry(value) => self.carry = OVERRIDDEN | value.bits as u8,

@@ -4,7 +4,7 @@ use super::operands::{read, read_register, read_target, write, write_register, w
 use crate::Fault;
 use crate::Register::{Rax, Rdx};
 use crate::instruction::{Instruction, Place};
-use crate::ops::{Binary, Bits, Cause, Condition, FlagUpdate, Int, IntOf, Machine, Step, Width};
+use crate::ops::{Binary, Bits, Cause, Condition, FlagUpdate, Int, IntOf, Machine, Outcome, Step, Width};
 
 #[inline(always)]
 fn with_flags<B: Bits>(operation: Binary, left: Int<B>, right: Int<B>) -> (Int<B>, FlagUpdate<B>) {
@@ -44,10 +44,12 @@ pub fn compare<M: Machine>(m: &mut M, i: &Instruction, operation: Binary) -> Ste
 #[inline(always)]
 pub fn step<M: Machine>(m: &mut M, i: &Instruction, operation: Binary) -> Step {
     let value = read_target(m, i)?;
-    let carry = m.condition(Condition::Below);
-    finish(m, i, with_flags(operation, value, value.like(1)))?;
-    m.update_flags(FlagUpdate::Carry(carry));
-    Ok(())
+    let cause = if operation == Binary::Add { Cause::Add } else { Cause::Subtract };
+    finish(
+        m,
+        i,
+        (value.binary(operation, 1), FlagUpdate::AllButCarry(Outcome { cause, left: value, right: value.like(1) })),
+    )
 }
 
 #[inline(always)]

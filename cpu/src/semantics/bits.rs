@@ -1,7 +1,7 @@
 //! Testing, finding and counting bits.
 
 use super::arithmetic::finish;
-use super::operands::{address, read, write, write_register_if};
+use super::operands::{address, in_segment, offset, read, write, write_register_if};
 use crate::Access;
 use crate::instruction::{Instruction, Place};
 use crate::ops::{Binary, Bits, Flag, FlagUpdate, Int, IntOf, Machine, Step, Unary, Width};
@@ -23,7 +23,9 @@ pub fn test<M: Machine>(m: &mut M, i: &Instruction, change: Change) -> Step {
     let location = (i.operands[0].place == Place::Memory).then(|| match i.operands[1].place {
         Place::Immediate => address(m, i),
         _ => {
-            address(m, i) + (index.extend(Width::Qword, true) & !(width.bits() - 1)).binary(Binary::ShiftRightSigned, 3)
+            let bytes = (index.extend(Width::Qword, true) & !(width.bits() - 1)).binary(Binary::ShiftRightSigned, 3);
+            let offset = offset(m, i) + bytes;
+            in_segment(m, i, offset)
         }
     });
     let value = match location {

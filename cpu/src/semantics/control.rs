@@ -4,7 +4,6 @@ use super::operands::{peek, push, read, read_register, write_register};
 use crate::Register::{Rcx, Rsp};
 use crate::instruction::{Instruction, Place};
 use crate::ops::{Condition, IntOf, Machine, Step, Width};
-use crate::{Fault, Violation};
 
 #[inline(always)]
 pub fn jump<M: Machine>(m: &mut M, i: &Instruction) -> Step {
@@ -34,7 +33,7 @@ pub fn call<M: Machine>(m: &mut M, i: &Instruction) -> Step {
 pub fn return_to_caller<M: Machine>(m: &mut M, i: &Instruction) -> Step {
     let top = m.register(Rsp);
     let (target, top) = peek(m, top, Width::Qword)?;
-    require_canonical(m, target)?;
+    m.require_canonical(target)?;
     m.set_register(Rsp, top + i.immediate);
     m.jump(target);
     Ok(())
@@ -62,14 +61,7 @@ fn count_width(i: &Instruction) -> Width {
 fn target<M: Machine>(m: &mut M, i: &Instruction) -> Step<IntOf<M>> {
     let target = read(m, i, 0)?;
     if i.operands[0].place != Place::Immediate {
-        require_canonical(m, target)?;
+        m.require_canonical(target)?;
     }
     Ok(target)
-}
-
-/// A branch to an impossible address faults at the branch, not at its target.
-#[inline(always)]
-fn require_canonical<M: Machine>(m: &mut M, target: IntOf<M>) -> Step {
-    let canonical = (target << 16).binary(crate::ops::Binary::ShiftRightSigned, 16).equals(target);
-    m.require(canonical, target, |address| Fault::Protection(Violation::NotCanonical(address)))
 }

@@ -7,9 +7,14 @@ use crate::{Access, Register};
 /// The address of the memory operand.
 #[inline(always)]
 pub fn address<M: Machine>(m: &mut M, i: &Instruction) -> IntOf<M> {
-    let scaled = m.register(i.memory.index) << u64::from(i.memory.scale);
-    let offset = m.register(i.memory.base) + scaled + i.memory.displacement;
+    let offset = offset(m, i);
     in_segment(m, i, offset)
+}
+
+#[inline(always)]
+pub fn offset<M: Machine>(m: &mut M, i: &Instruction) -> IntOf<M> {
+    let scaled = m.register(i.memory.index) << u64::from(i.memory.scale);
+    m.register(i.memory.base) + scaled + i.memory.displacement
 }
 
 /// Applies the instruction's address size and segment to `offset`.

@@ -8,12 +8,12 @@ mod work;
 use self::arithmetic::{Operation::*, Ordered};
 use self::work::Storage::{Decimal, Float, Integer};
 use super::{Rare, Tier, rare_meanings};
-use crate::Fault;
 use crate::float::transcendental::{self as constants, LN_2, LOG2_10, LOG2_E, LOG10_2};
 use crate::float::{Number, Rounding, Unit};
 use crate::instruction::{Instruction, Mnemonic};
-use crate::interpreter::Cpu;
+use crate::interpreter::{Cpu, Pause};
 use crate::ops::{Condition, Step};
+use crate::{Fault, Stop};
 
 /// An unmasked exception is not raised by its own instruction, but by the next one that waits for it.
 fn wait(cpu: &mut Cpu, _: &Instruction) -> Step {
@@ -23,9 +23,11 @@ fn wait(cpu: &mut Cpu, _: &Instruction) -> Step {
 /// Runs an MMX instruction, which takes over the whole stack.
 pub fn in_mmx_mode(cpu: &mut Cpu, i: &Instruction, apply: fn(&mut Cpu, &Instruction) -> Step) -> Step {
     wait(cpu, i)?;
-    apply(cpu, i)?;
-    (cpu.registers.x87.top, cpu.registers.x87.occupied) = (0, u8::MAX);
-    Ok(())
+    let step = apply(cpu, i);
+    if matches!(cpu.pause, None | Some(Pause::Stop(Stop::Fault(Fault::SimdFloat)))) {
+        (cpu.registers.x87.top, cpu.registers.x87.occupied) = (0, u8::MAX);
+    }
+    step
 }
 
 // Rows end with the number of values that the instruction pops.
@@ -41,7 +43,8 @@ rare_meanings! { look_up(i):
     Fldlg2 => transfer::load_constant(LOG10_2);
     Fldln2 => transfer::load_constant(LN_2);
     Fst => transfer::store(Float, None, 0);
-    Fstp | Fstpnce => transfer::store(Float, None, 1);
+    Fstpnce => transfer::store_unless_empty;
+    Fstp => transfer::store(Float, None, 1);
     Fist => transfer::store(Integer, None, 0);
     Fistp => transfer::store(Integer, None, 1);
     Fisttp => transfer::store(Integer, Some(Rounding::TowardZero), 1);

@@ -79,6 +79,14 @@ pub fn store(cpu: &mut Cpu, i: &Instruction, storage: Storage, rounding: Option<
     Ok(())
 }
 
+/// An old twin of `fstp` that does not mind an empty stack.
+pub fn store_unless_empty(cpu: &mut Cpu, i: &Instruction) -> Step {
+    match cpu.registers.x87.get(0) {
+        Some(_) => store(cpu, i, Storage::Float, None, 1),
+        None => super::control::turn(cpu, i, 1),
+    }
+}
+
 pub fn exchange(cpu: &mut Cpu, i: &Instruction) -> Step {
     let mut work = Work::begin(cpu, i)?;
     let (x87, depth) = (&mut cpu.registers.x87, i.operands[1].number() as u8);

@@ -6,7 +6,7 @@ use crate::float::sse::{Kind, Negated, Operation, Predicate};
 use crate::instruction::{Instruction, Place};
 use crate::ops::Width::{Dword, Qword};
 use crate::ops::{Cause, FlagUpdate, Halves, Lanes, Machine, Step, Width};
-use crate::semantics::operands::write;
+use crate::semantics::operands::{address, write};
 
 /// The operands that an instruction works on, as the ending of its mnemonic tells.
 #[derive(Clone, Copy)]
@@ -161,6 +161,11 @@ pub fn convert<M: Machine>(m: &mut M, i: &Instruction, kind: Kind, width: Width,
 }
 
 pub fn convert_to_half<M: Machine>(m: &mut M, i: &Instruction) -> Step {
+    // The conversion changes `mxcsr`, so the store must not be able to fail after it.
+    if i.operands[0].place == Place::Memory {
+        let address = address(m, i);
+        m.require_writable(address, i.operands[0].size.into())?;
+    }
     convert(m, i, Kind::ToFloat(Width::Word), Dword, immediate_rounding(i))
 }
 

@@ -1,0 +1,177 @@
+//! The flags in compiled code: a note of the updates so far, which costs nothing until someone looks.
+
+use std::mem::offset_of;
+
+use cranelift_codegen::ir::types::{I8, I64};
+
+use super::Emitter;
+use super::ir::{Symbol, integer_type};
+use super::state::Demand;
+use crate::jit::Context;
+use crate::jit::sites::Site;
+use crate::ops::{Cause, Condition, Flag, FlagUpdate, Int, Outcome, Width};
+use crate::registers::flags::{Flags, OVERRIDDEN};
+
+const FLAGS: usize = offset_of!(Context, interpreter.core.registers.flags);
+
+/// More updates than this are stored, so that evaluating them stays cheap.
+const MAX_LAYERS: usize = 6;
+
+#[derive(Clone, Copy)]
+struct Layer<'a> {
+    update: FlagUpdate<Symbol<'a>>,
+    /// A shift by `cl` may turn out to change nothing.
+    only_if: Option<Int<Symbol<'a>>>,
+}
+
+#[derive(Clone, Default)]
+pub struct PendingFlags<'a> {
+    /// The merge whose edges know the flags beneath the layers. Without one, those are in the context.
+    head: Option<usize>,
+    layers: Vec<Layer<'a>>,
+    /// How many of the layers the context has already.
+    stored: usize,
+}
+
+impl PendingFlags<'_> {
+    pub fn inherited(head: Option<usize>) -> Self {
+        Self { head, ..Self::default() }
+    }
+
+    pub fn is_inherited(&self) -> bool {
+        self.head.is_some()
+    }
+}
+
+impl<'a> Emitter<'a> {
+    pub fn push_flags(&mut self, update: FlagUpdate<Symbol<'a>>, condition: Int<Symbol<'a>>) {
+        let layer = Layer { update, only_if: Some(condition).filter(|condition| condition.known().is_none()) };
+        let flags = &mut self.path.flags;
+        if condition.known() == Some(0) {
+            return;
+        }
+        // Unstored updates that this one wipes out need never be computed.
+        let is_replaced = |old: &mut Layer| match old.update {
+            FlagUpdate::All(_) => false,
+            FlagUpdate::AllButCarry(_) => matches!(update, FlagUpdate::AllButCarry(_)),
+            FlagUpdate::Carry(_) => matches!(update, FlagUpdate::Carry(_)),
+            FlagUpdate::Overflow(_) => matches!(update, FlagUpdate::Overflow(_) | FlagUpdate::AllButCarry(_)),
+        };
+        match (update, layer.only_if) {
+            (FlagUpdate::All(_), None) => *flags = PendingFlags::default(),
+            (_, None) => flags.layers.extract_if(flags.stored.., is_replaced).for_each(drop),
+            _ => {}
+        }
+        flags.layers.push(layer);
+    }
+
+    /// Between instructions, keeps the layers few.
+    pub fn limit_flags(&mut self) {
+        if self.path.flags.layers.len() > MAX_LAYERS {
+            self.store_flags();
+            self.path.flags = PendingFlags::default();
+        }
+    }
+
+    pub fn evaluate(&mut self, condition: Condition) -> Int<Symbol<'a>> {
+        match self.path.flags.layers.last() {
+            None => self.beneath_layers(condition),
+            Some(Layer { update: FlagUpdate::All(outcome), only_if: None }) => outcome.condition(condition),
+            Some(_) => condition.evaluate(|flag| self.flag(flag, self.path.flags.layers.len())),
+        }
+    }
+
+    /// A flag as the first `depth` layers leave it.
+    fn flag(&mut self, flag: Flag, depth: usize) -> Int<Symbol<'a>> {
+        let Some(&Layer { update, only_if }) = self.path.flags.layers[..depth].last() else {
+            return self.beneath_layers(flag.condition());
+        };
+        let value = match (update, flag) {
+            (FlagUpdate::AllButCarry(_), Flag::Carry) => return self.flag(flag, depth - 1),
+            (FlagUpdate::All(outcome) | FlagUpdate::AllButCarry(outcome), _) => outcome.flag(flag),
+            (FlagUpdate::Carry(value), Flag::Carry) | (FlagUpdate::Overflow(value), Flag::Overflow) => value,
+            _ => return self.flag(flag, depth - 1),
+        };
+        only_if.map_or(value, |condition| condition.select(value, self.flag(flag, depth - 1)))
+    }
+
+    fn beneath_layers(&mut self, condition: Condition) -> Int<Symbol<'a>> {
+        match self.path.flags.head {
+            Some(head) => self.ir.int(self.demand(head, Demand::Condition(condition), I8)),
+            None if condition == Condition::Below => self.stored_carry(),
+            None => self.ir.int(self.assist(Site::Condition(condition))),
+        }
+    }
+
+    /// Every `inc` and `dec` passes the carry on, so its usual causes are worked out without a call.
+    fn stored_carry(&mut self) -> Int<Symbol<'a>> {
+        let ir = self.ir;
+        let field = |kind, offset| ir.int(self.field(kind, FLAGS + offset));
+        let [cause, width, forced] =
+            [offset_of!(Flags, cause), offset_of!(Flags, width), offset_of!(Flags, carry)].map(|at| field(I8, at));
+        let unused_bits = width.like(64).to(Width::Qword) - width.to(Width::Qword);
+        let [left, right] = [offset_of!(Flags, left), offset_of!(Flags, right)].map(|at| field(I64, at) << unused_bits);
+        let if_caused_by =
+            |known: Cause| cause.equals(known as u64) & Outcome { cause: known, left, right }.flag(Flag::Carry);
+        let carry = forced.differs(0).select(forced & 1, if_caused_by(Cause::Subtract) | if_caused_by(Cause::Add));
+        let (done, unusual) = (ir.next_block(), ir.cold_block());
+        ir.branch((cause.below(Cause::Add as u64 + 1) | forced).value(), (done, &[carry.value()]), (unusual, &[]));
+        ir.block.set(unusual);
+        ir.jump(done, &[self.assist(Site::Condition(Condition::Below))]);
+        ir.block.set(done);
+        ir.int(ir.parameter(done, I8))
+    }
+
+    /// Brings the flags in the context up to date.
+    pub fn store_flags(&mut self) {
+        let PendingFlags { head, mut layers, stored } = self.path.flags.clone();
+        // Storing one layer may destroy the carry that a later one keeps, so those are worked out first.
+        let mut index = stored;
+        let mut resolved = layers[..stored].to_vec();
+        while let Some(&layer) = layers.get(index) {
+            match layer.update {
+                FlagUpdate::AllButCarry(outcome) => {
+                    let carry = self.flag(Flag::Carry, index);
+                    resolved.truncate(stored);
+                    resolved.extend(
+                        [FlagUpdate::All(outcome), FlagUpdate::Carry(carry)].map(|update| Layer { update, ..layer }),
+                    );
+                }
+                _ => resolved.push(layer),
+            }
+            index += 1;
+        }
+        layers = resolved;
+        let is_complete =
+            layers.iter().any(|layer| matches!(layer, Layer { update: FlagUpdate::All(_), only_if: None }));
+        if let Some(head) = head.filter(|_| !is_complete) {
+            self.heads[head].needs_stored_flags = true;
+        }
+        for layer in &layers[stored..] {
+            let put = |offset: usize, value: Int<Symbol<'a>>| {
+                let old = || self.ir.int(self.field(integer_type(value.width), FLAGS + offset));
+                self.set_field(
+                    FLAGS + offset,
+                    layer.only_if.map_or(value, |condition| condition.select(value, old())).value(),
+                );
+            };
+            match layer.update {
+                FlagUpdate::All(Outcome { cause, left, right })
+                | FlagUpdate::AllButCarry(Outcome { cause, left, right }) => {
+                    put(
+                        offset_of!(Flags, cause),
+                        self.ir.constant(Width::Dword, cause as u64 | left.width.bits() << 8),
+                    );
+                    put(offset_of!(Flags, left), left.to(Width::Qword));
+                    if !matches!(cause, Cause::Logic | Cause::Explicit) {
+                        put(offset_of!(Flags, right), right.to(Width::Qword));
+                    }
+                }
+                FlagUpdate::Carry(value) => put(offset_of!(Flags, carry), value | u64::from(OVERRIDDEN)),
+                FlagUpdate::Overflow(value) => put(offset_of!(Flags, overflow), value | u64::from(OVERRIDDEN)),
+            }
+            self.path.checkpoint = None;
+        }
+        self.path.flags = PendingFlags { head: head.filter(|_| !is_complete), stored: layers.len(), layers };
+    }
+}

@@ -1,0 +1,358 @@
+//! A thin layer over Cranelift's function builder, and the JIT's side of [`Bits`].
+
+use std::cell::{Cell, RefCell};
+
+use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
+use cranelift_codegen::ir::types::{I8, I16, I32, I64};
+use cranelift_codegen::ir::{
+    Block, BlockArg, Endianness, Function, InstructionData, MemFlagsData, Opcode, Signature, Type, UserFuncName, Value,
+};
+
+use crate::jit::compiler::Host;
+use crate::ops::{Binary, Bits, Comparison, Int, Unary, Width};
+
+/// `emit!(ir, iadd(a, b))` appends an instruction to the current block. Its arguments may emit too.
+macro_rules! emit {
+    ($ir:expr, $opcode:ident($($argument:expr),*)) => { emit!(@ $ir, $opcode, [], $($argument,)*) };
+    (@ $ir:expr, $opcode:ident, [$($done:ident)*], $next:expr, $($rest:expr,)*) => {
+        match $next { argument => emit!(@ $ir, $opcode, [$($done)* argument], $($rest,)*) }
+    };
+    (@ $ir:expr, $opcode:ident, [$($done:ident)*],) => {{
+        use cranelift_codegen::{cursor::{Cursor, FuncCursor}, ir::InstBuilder};
+        FuncCursor::new(&mut $ir.function.borrow_mut()).at_bottom($ir.block.get()).ins().$opcode($($done),*)
+    }};
+}
+pub(in crate::jit) use emit;
+
+/// Compiled code checks each guest access itself, so the host never has to trap.
+pub const MEMORY: MemFlagsData = MemFlagsData::new().with_notrap();
+
+/// How many recent sums are searched for a repeat.
+const SUMS_SEARCHED: usize = 24;
+
+/// A function under construction.
+pub struct Ir {
+    pub function: RefCell<Function>,
+    pub block: Cell<Block>,
+    fixed_context: Option<u64>,
+    /// The latest copy of the context pointer, and the last block in which it may be used.
+    context: Cell<Option<(Block, Value)>>,
+    /// Address arithmetic on the way to the current block. Computing the same address twice gives the
+    /// same value, which is how accesses are found to share a check.
+    pub sums: RefCell<Vec<(Binary, Term, Term, Value)>>,
+}
+
+impl Ir {
+    /// Also returns the function's parameters.
+    pub fn new(host: &Host, signature: Signature) -> (Self, Vec<Value>) {
+        let mut function = Function::with_name_signature(UserFuncName::default(), signature.clone());
+        let entry = function.dfg.make_block();
+        function.layout.append_block(entry);
+        let parameters =
+            signature.params.iter().map(|p| function.dfg.append_block_param(entry, p.value_type)).collect();
+        (
+            Self {
+                function: function.into(),
+                block: entry.into(),
+                fixed_context: host.fixed_context,
+                context: Cell::default(),
+                sums: RefCell::default(),
+            },
+            parameters,
+        )
+    }
+
+    /// The pointer to the [`Context`](crate::jit::Context), which lives in a reserved register. Taking a
+    /// new copy on each path keeps the register allocator from ever spilling it.
+    pub fn context(&self) -> Value {
+        let value = self.context_at_hand().unwrap_or_else(|| match self.fixed_context {
+            Some(address) => self.number(address),
+            None => emit!(self, get_pinned_reg(I64)),
+        });
+        self.context.set(Some((self.block.get(), value)));
+        value
+    }
+
+    /// Goes on in a block that can only be reached through the one that had this copy of the `context`.
+    pub fn continue_in(&self, block: Block, context: Option<Value>) {
+        let is_cold = self.function.borrow().layout.is_cold(block);
+        self.context.set(context.filter(|_| !is_cold).map(|value| (block, value)));
+        self.block.set(block);
+    }
+
+    /// The current block's copy of the context pointer, if it has one.
+    pub fn context_at_hand(&self) -> Option<Value> {
+        self.context.get().filter(|&(block, _)| block == self.block.get()).map(|(_, value)| value)
+    }
+
+    pub fn new_block(&self) -> Block {
+        let mut function = self.function.borrow_mut();
+        let block = function.dfg.make_block();
+        function.layout.append_block(block);
+        block
+    }
+
+    /// A block that is laid out away from the rest.
+    pub fn cold_block(&self) -> Block {
+        let block = self.new_block();
+        self.function.borrow_mut().layout.set_cold(block);
+        block
+    }
+
+    /// A block that is cold if the current one is.
+    pub fn next_block(&self) -> Block {
+        let is_cold = self.function.borrow().layout.is_cold(self.block.get());
+        if is_cold { self.cold_block() } else { self.new_block() }
+    }
+
+    pub fn parameter(&self, block: Block, kind: Type) -> Value {
+        self.function.borrow_mut().dfg.append_block_param(block, kind)
+    }
+
+    pub fn jump(&self, block: Block, arguments: &[Value]) {
+        emit!(self, jump(block, &block_arguments(arguments)));
+    }
+
+    pub fn branch(&self, condition: Value, likely: (Block, &[Value]), other: (Block, &[Value])) {
+        emit!(self, brif(condition, likely.0, &block_arguments(likely.1), other.0, &block_arguments(other.1)));
+    }
+
+    /// Goes on only if `condition` holds.
+    pub fn guard(&self, condition: Value, otherwise: Block, arguments: &[Value]) {
+        let next = self.next_block();
+        self.branch(condition, (next, &[]), (otherwise, arguments));
+        self.continue_in(next, self.context_at_hand());
+    }
+
+    /// Ends a cold block by going back to `hot` if `condition` holds.
+    pub fn rejoin(&self, condition: Value, hot: (Block, &[Value]), otherwise: Block) {
+        // Moves on a direct edge would be laid out among the hot code.
+        self.guard(condition, otherwise, &[]);
+        self.jump(hot.0, hot.1);
+    }
+
+    pub fn call(&self, signature: Signature, callee: Value, arguments: &[Value]) -> Option<Value> {
+        let signature = self.function.borrow_mut().import_signature(signature);
+        self.context.take();
+        let call = emit!(self, call_indirect(signature, callee, arguments));
+        self.function.borrow().dfg.inst_results(call).first().copied()
+    }
+
+    /// Leaves for a function with this one's signature.
+    pub fn tail_call(&self, callee: Value, arguments: &[Value]) {
+        let signature = self.function.borrow().signature.clone();
+        let signature = self.function.borrow_mut().import_signature(signature);
+        emit!(self, return_call_indirect(signature, callee, arguments));
+    }
+
+    pub fn type_of(&self, value: Value) -> Type {
+        self.function.borrow().dfg.value_type(value)
+    }
+
+    fn definition(&self, value: Value) -> Option<InstructionData> {
+        let dfg = &self.function.borrow().dfg;
+        dfg.value_def(value).inst().map(|instruction| dfg.insts[instruction])
+    }
+
+    /// The same bits as another type.
+    pub fn cast(&self, value: Value, kind: Type) -> Value {
+        match self.definition(value) {
+            _ if self.type_of(value) == kind => value,
+            Some(InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, arg, .. }) => self.cast(arg, kind),
+            _ => emit!(self, bitcast(kind, MemFlagsData::new().with_endianness(Endianness::Little), value)),
+        }
+    }
+
+    pub fn number(&self, value: u64) -> Value {
+        emit!(self, iconst(I64, value as i64))
+    }
+
+    pub fn constant(&self, width: Width, value: u64) -> Int<Symbol<'_>> {
+        Int { bits: Symbol { ir: self, term: Term { value: None, offset: value & width.mask() } }, width }
+    }
+
+    pub fn symbol(&self, value: Value) -> Symbol<'_> {
+        Symbol { ir: self, term: Term { value: Some(value), offset: 0 } }
+    }
+
+    pub fn int(&self, value: Value) -> Int<Symbol<'_>> {
+        Int { bits: self.symbol(value), width: Width::of_size(self.type_of(value).bytes() as usize) }
+    }
+}
+
+fn block_arguments(values: &[Value]) -> Vec<BlockArg> {
+    values.iter().map(|&value| value.into()).collect()
+}
+
+pub fn integer_type(width: Width) -> Type {
+    [I8, I16, I32, I64][width.bytes().ilog2() as usize]
+}
+
+/// `value + offset`. Only 64-bit integers have both: that keeps `rsp - 8` and `rbx + 16` recognisable
+/// as neighbours of `rsp` and `rbx`. The value may be a float that has not been needed as bits yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Term {
+    pub value: Option<Value>,
+    pub offset: u64,
+}
+
+/// An integer that compiled code will compute.
+#[derive(Clone, Copy)]
+pub struct Symbol<'a> {
+    pub ir: &'a Ir,
+    pub term: Term,
+}
+
+impl Int<Symbol<'_>> {
+    pub fn value(self) -> Value {
+        self.bits.value(self.width)
+    }
+
+    /// The value as an integer or a float, whichever it already is.
+    pub fn any_value(self) -> Value {
+        self.bits.term.value.filter(|_| self.bits.term.offset == 0).unwrap_or_else(|| self.value())
+    }
+
+    pub fn known(self) -> Option<u64> {
+        self.bits.known()
+    }
+}
+
+impl Symbol<'_> {
+    fn known(self) -> Option<u64> {
+        self.term.value.is_none().then_some(self.term.offset)
+    }
+
+    fn value(self, width: Width) -> Value {
+        let (ir, kind) = (self.ir, integer_type(width));
+        match (self.term.value.map(|value| ir.cast(value, kind)), self.term.offset) {
+            (None, number) => emit!(ir, iconst(kind, number as i64)),
+            (Some(value), 0) => value,
+            (Some(value), offset) => emit!(ir, iadd(value, ir.number(offset))),
+        }
+    }
+
+    fn with_offset(self, offset: u64) -> Self {
+        Symbol { term: Term { offset, ..self.term }, ..self }
+    }
+
+    /// Emits an operation, or finds it among the sums so far.
+    fn remembered(self, operation: Binary, other: Self) -> Self {
+        let key = (operation, self.term, other.term);
+        let earlier =
+            self.ir.sums.borrow().iter().rev().take(SUMS_SEARCHED).find(|sum| (sum.0, sum.1, sum.2) == key).copied();
+        self.ir.symbol(earlier.map(|sum| sum.3).unwrap_or_else(|| {
+            let value = self.compute(operation, Width::Qword, other);
+            self.ir.sums.borrow_mut().push((operation, self.term, other.term, value));
+            value
+        }))
+    }
+
+    fn compute(self, operation: Binary, width: Width, other: Self) -> Value {
+        let (ir, a, b) = (self.ir, self.value(width), other.value(width));
+        match operation {
+            Binary::Add => emit!(ir, iadd(a, b)),
+            Binary::Subtract => emit!(ir, isub(a, b)),
+            Binary::Multiply => emit!(ir, imul(a, b)),
+            Binary::MultiplyHigh => emit!(ir, umulhi(a, b)),
+            Binary::MultiplyHighSigned => emit!(ir, smulhi(a, b)),
+            Binary::And => emit!(ir, band(a, b)),
+            Binary::Or => emit!(ir, bor(a, b)),
+            Binary::Xor => emit!(ir, bxor(a, b)),
+            Binary::ShiftLeft => emit!(ir, ishl(a, b)),
+            Binary::ShiftRight => emit!(ir, ushr(a, b)),
+            Binary::ShiftRightSigned => emit!(ir, sshr(a, b)),
+            Binary::RotateLeft => emit!(ir, rotl(a, b)),
+            Binary::RotateRight => emit!(ir, rotr(a, b)),
+        }
+    }
+}
+
+/// Operations on constants are folded by their definitions.
+impl Bits for Symbol<'_> {
+    fn constant(self, width: Width, value: u64) -> Self {
+        self.ir.constant(width, value).bits
+    }
+
+    fn unary(self, operation: Unary, width: Width) -> Self {
+        if let Some(number) = self.known() {
+            return self.constant(width, number.unary(operation, width));
+        }
+        let (ir, a) = (self.ir, self.value(width));
+        ir.symbol(match operation {
+            Unary::Not => emit!(ir, bnot(a)),
+            Unary::Negate => emit!(ir, ineg(a)),
+            Unary::LeadingZeros => emit!(ir, clz(a)),
+            Unary::TrailingZeros => emit!(ir, ctz(a)),
+            Unary::CountOnes => emit!(ir, popcnt(a)),
+            Unary::SwapBytes => emit!(ir, bswap(a)),
+        })
+    }
+
+    fn binary(self, operation: Binary, width: Width, other: Self) -> Self {
+        use Binary::*;
+        let (is_same, offsets) =
+            (self.term == other.term, self.term.offset.binary(operation, width, other.term.offset));
+        match (operation, self.known(), other.known()) {
+            (_, Some(_), Some(_)) => self.constant(width, offsets),
+            (Add | Subtract | Or | Xor | ShiftLeft | ShiftRight | ShiftRightSigned, _, Some(0)) => self,
+            (And | Or, ..) if is_same => self,
+            (Subtract | Xor, ..) if is_same => self.constant(width, 0),
+            _ if width != Width::Qword => self.ir.symbol(self.compute(operation, width, other)),
+            (Add | Subtract, _, Some(_)) => self.with_offset(offsets),
+            (Add, Some(_), _) => other.with_offset(offsets),
+            (Add, ..) => self.with_offset(0).remembered(Add, other.with_offset(0)).with_offset(offsets),
+            (ShiftLeft, _, Some(..=3)) => self.remembered(ShiftLeft, other),
+            _ => self.ir.symbol(self.compute(operation, width, other)),
+        }
+    }
+
+    fn compare(self, comparison: Comparison, width: Width, other: Self) -> Self {
+        if self.known().zip(other.known()).is_some() || self.term == other.term {
+            return self.constant(Width::Byte, self.term.offset.compare(comparison, width, other.term.offset));
+        }
+        let code = match comparison {
+            Comparison::Equal => IntCC::Equal,
+            Comparison::Below => IntCC::UnsignedLessThan,
+            Comparison::BelowOrEqual => IntCC::UnsignedLessThanOrEqual,
+            Comparison::Less => IntCC::SignedLessThan,
+            Comparison::LessOrEqual => IntCC::SignedLessThanOrEqual,
+        };
+        self.ir.symbol(emit!(self.ir, icmp(code, self.value(width), other.value(width))))
+    }
+
+    fn invert(self) -> Self {
+        match self.term.value.and_then(|value| self.ir.definition(value)) {
+            Some(InstructionData::IntCompare { cond, args: [a, b], .. }) => {
+                self.ir.symbol(emit!(self.ir, icmp(cond.complement(), a, b)))
+            }
+            _ => self.compare(Comparison::Equal, Width::Byte, self.constant(Width::Byte, 0)),
+        }
+    }
+
+    fn select(self, width: Width, if_true: Self, if_false: Self) -> Self {
+        match self.known() {
+            Some(0) => if_false,
+            Some(_) => if_true,
+            None => self
+                .ir
+                .symbol(emit!(self.ir, select(self.value(Width::Byte), if_true.value(width), if_false.value(width)))),
+        }
+    }
+
+    fn resize(self, from: Width, to: Width, signed: bool) -> Self {
+        if from == to {
+            return self;
+        }
+        if let Some(number) = self.known() {
+            return self.constant(to, number.resize(from, to, signed));
+        }
+        let (ir, value, kind) = (self.ir, self.value(from), integer_type(to));
+        match ir.definition(value) {
+            Some(InstructionData::Unary { opcode: Opcode::Uextend, arg }) => ir.int(arg).to(to).bits,
+            _ if to < from => ir.symbol(emit!(ir, ireduce(kind, value))),
+            _ if signed => ir.symbol(emit!(ir, sextend(kind, value))),
+            _ => ir.symbol(emit!(ir, uextend(kind, value))),
+        }
+    }
+}

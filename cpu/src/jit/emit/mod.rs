@@ -1,0 +1,259 @@
+//! Turns a region into a Cranelift function, by running the shared semantics on symbols.
+//!
+//! A node with one predecessor simply continues that one's path, knowing all that it knew.
+
+mod exits;
+mod flags;
+mod float;
+pub mod ir;
+mod lanes;
+mod machine;
+mod memory;
+mod merges;
+mod state;
+
+use cranelift_codegen::ir::types::I16;
+use cranelift_codegen::ir::{Block, Function, JumpTableData, Value};
+use rustc_hash::FxHashSet;
+
+use self::ir::{Ir, MEMORY, Symbol, emit};
+use self::state::{Cell, Content, Path};
+use super::compiler::Host;
+use super::region::{Node, Region};
+use super::sites::Site;
+use super::stubs::region_signature;
+use crate::BranchKind;
+use crate::instruction::Instruction;
+use crate::ops::{Int, Step, Width};
+use crate::semantics::{self, Meaning, Tier};
+
+/// A side of a branch that is taken less often than this is laid out away from the rest.
+const COLD_SHARE: f32 = 0.02;
+
+pub struct Emitter<'a> {
+    ir: &'a Ir,
+    host: &'a Host,
+    region: &'a Region,
+
+    node: usize,
+    address: u64,
+    /// How often the current path runs, compared with others.
+    weight: f32,
+    path: Path<'a>,
+    /// The target or the condition of the branch that was just emitted.
+    branch_operand: Option<Int<Symbol<'a>>>,
+    /// Sides of branches that are still to be emitted.
+    forks: Vec<Fork<'a>>,
+
+    heads: Vec<merges::Head>,
+    edges: Vec<merges::Edge<'a>>,
+    exits: exits::SharedExits,
+    first_site: usize,
+    sites: Vec<Site>,
+    extents: Vec<memory::Extent>,
+    /// Results of floating-point operations, which retreat rather than give a denormal.
+    never_denormal: FxHashSet<Value>,
+}
+
+struct Fork<'a> {
+    context: Option<Value>,
+    block: Block,
+    path: Path<'a>,
+    target: Int<Symbol<'a>>,
+    node: usize,
+    weight: f32,
+    sums: usize,
+}
+
+/// The function, and its sites, which are numbered from `first_site`.
+pub fn translate(region: &Region, host: &Host, first_site: usize) -> (Function, Vec<Site>) {
+    let (ir, _) = Ir::new(host, region_signature());
+    let mut emitter = Emitter {
+        ir: &ir,
+        host,
+        region,
+        node: 0,
+        address: 0,
+        weight: 1.0,
+        path: Path::starting(None, 0),
+        branch_operand: None,
+        forks: Vec::new(),
+        heads: region.nodes.iter().map(|_| merges::Head::default()).collect(),
+        edges: Vec::new(),
+        exits: exits::SharedExits::default(),
+        first_site,
+        sites: Vec::new(),
+        extents: Vec::new(),
+        never_denormal: FxHashSet::default(),
+    };
+    emitter.emit_region();
+    let sites = emitter.sites;
+    (ir.function.into_inner(), sites)
+}
+
+impl<'a> Emitter<'a> {
+    fn emit_region(&mut self) {
+        self.check_budget(0);
+        if self.region.makes_calls() {
+            self.check_stack();
+        }
+        let next = self.go_to_node(0);
+        self.emit_paths(next);
+        for &node in &self.region.order {
+            if self.open_merge(node) {
+                self.weight = self.region.nodes[node].weight;
+                self.emit_paths(Some(node));
+            }
+        }
+        self.finish_edges();
+        self.settle_extents();
+    }
+
+    /// Emits `next` and everything after it, up to merges and exits.
+    fn emit_paths(&mut self, mut next: Option<usize>) {
+        loop {
+            while let Some(node) = next {
+                next = self.emit_node(node);
+            }
+            let Some(fork) = self.forks.pop() else { return };
+            self.ir.continue_in(fork.block, fork.context);
+            self.ir.sums.borrow_mut().truncate(fork.sums);
+            (self.path, self.node, self.weight) = (fork.path, fork.node, fork.weight);
+            next = self.go_to(fork.target);
+        }
+    }
+
+    /// Returns the node that continues the path, if any.
+    fn emit_node(&mut self, index: usize) -> Option<usize> {
+        let node = &self.region.nodes[index];
+        let Some(last) = node.ops.last().map(|op| &op.instruction) else { return self.emit_switch() };
+        self.node = index;
+        for op in &node.ops {
+            self.limit_flags();
+            self.begin_instruction(op.instruction.address());
+            if !op.instruction.is_ordinary() || semantics::look_up(&op.instruction, &mut *self).is_none() {
+                self.interpret(*op);
+            }
+            self.path.unpaid += 1;
+        }
+        let next = self.ir.constant(Width::Qword, last.next);
+        match last.branch.zip(self.branch_operand.take()) {
+            None if last.ends_block() => self.go_on_after_call(last.next),
+            None => self.go_to(next),
+            Some((BranchKind::Jump, target)) => self.go_to(target),
+            Some((BranchKind::Conditional, is_taken)) => {
+                self.fork(is_taken, node.taken_share, next.like(last.immediate), next);
+                None
+            }
+            Some((BranchKind::IndirectJump, target)) => self.emit_indirect_jump(node, target),
+            Some((BranchKind::Call | BranchKind::IndirectCall, target)) => {
+                self.call(target, last.next);
+                self.go_on_after_call(last.next)
+            }
+            Some((BranchKind::Return, target)) => {
+                self.return_to(target);
+                None
+            }
+        }
+    }
+
+    /// Whatever was called may have used up most of the budget.
+    fn go_on_after_call(&mut self, address: u64) -> Option<usize> {
+        if let Some(node) = self.region.node_at(address) {
+            self.check_budget(node);
+        }
+        self.go_to(self.ir.constant(Width::Qword, address))
+    }
+
+    fn go_to(&mut self, target: Int<Symbol<'a>>) -> Option<usize> {
+        match target.known().and_then(|address| self.region.node_at(address)) {
+            Some(node) => self.go_to_node(node),
+            None => {
+                self.leave_for(target);
+                None
+            }
+        }
+    }
+
+    fn go_to_node(&mut self, node: usize) -> Option<usize> {
+        if self.region.nodes[node].predecessors == 1 {
+            return Some(node);
+        }
+        self.merge_into(node);
+        None
+    }
+
+    /// A block from which a copy of the path will go to `target`.
+    fn defer(&mut self, target: Int<Symbol<'a>>, share: f32) -> Block {
+        let block = if share < COLD_SHARE { self.ir.cold_block() } else { self.ir.next_block() };
+        let mut path = self.path.clone();
+        path.share *= share;
+        let sums = self.ir.sums.borrow().len();
+        self.forks.push(Fork {
+            context: self.ir.context_at_hand(),
+            block,
+            path,
+            target,
+            node: self.node,
+            weight: self.weight * share,
+            sums,
+        });
+        block
+    }
+
+    fn fork(&mut self, condition: Int<Symbol<'a>>, share: f32, if_true: Int<Symbol<'a>>, if_false: Int<Symbol<'a>>) {
+        if share < 0.5 {
+            return self.fork(condition.invert(), 1.0 - share, if_false, if_true);
+        }
+        self.write_back();
+        let (other, likely) = (self.defer(if_false, 1.0 - share), self.defer(if_true, share));
+        self.ir.branch(condition.value(), (likely, &[]), (other, &[]));
+    }
+
+    fn emit_indirect_jump(&mut self, node: &Node, target: Int<Symbol<'a>>) -> Option<usize> {
+        if let Some(switch) = self.region.switch.as_ref().filter(|_| node.uses_switch) {
+            self.set(Cell::Target, Content::Int(target));
+            return self.go_to_node(switch.node);
+        }
+        self.write_back();
+        for &expected in &node.successors {
+            let expected = target.like(self.region.nodes[expected].start);
+            let (found, rest) = (self.defer(expected, 1.0 / node.successors.len() as f32), self.ir.next_block());
+            self.ir.branch(target.equals(expected).value(), (found, &[]), (rest, &[]));
+            self.ir.block.set(rest);
+        }
+        self.leave_for(target);
+        None
+    }
+
+    /// Finds a target among many, by a table of case numbers indexed by address.
+    fn emit_switch(&mut self) -> Option<usize> {
+        let (ir, switch) = (self.ir, self.region.switch.as_ref()?);
+        let (target, cases) = (self.int(Cell::Target), &self.region.nodes[switch.node].successors);
+        self.write_back();
+        self.node = switch.origin;
+        let elsewhere = self.defer(target, 0.0);
+        let distance = target - switch.lowest;
+        ir.guard(distance.below(switch.cases.len() as u64).value(), elsewhere, &[]);
+        let case = emit!(ir, load(I16, MEMORY, ((distance << 1) + switch.cases.as_ptr() as u64).value(), 0));
+        let share = (1.0 / cases.len() as f32).max(COLD_SHARE);
+        let blocks: Vec<Block> =
+            cases.iter().map(|&case| self.defer(target.like(self.region.nodes[case].start), share)).collect();
+        let table = {
+            let mut function = ir.function.borrow_mut();
+            let calls: Vec<_> = blocks.into_iter().map(|block| function.dfg.block_call(block, &[])).collect();
+            let table = JumpTableData::new(function.dfg.block_call(elsewhere, &[]), &calls);
+            function.create_jump_table(table)
+        };
+        emit!(ir, br_table(ir.int(case).to(Width::Dword).value(), table));
+        None
+    }
+}
+
+impl Tier for &mut Emitter<'_> {
+    type Output = Step;
+
+    fn accept<R: Meaning>(self, i: &Instruction) -> Step {
+        R::apply(self, i)
+    }
+}

@@ -1,0 +1,112 @@
+//! The JIT: hot code is compiled by Cranelift on a second thread, while the interpreter carries on.
+//!
+//! Which tier ran an instruction never shows. Compiled code handles only the usual case of anything,
+//! and for the rest (a fault, the end of the budget, a store into code) hands an exact state to the
+//! interpreter.
+
+mod arena;
+mod compiler;
+mod dispatch;
+mod emit;
+mod region;
+mod schedule;
+mod sites;
+mod stubs;
+mod translations;
+
+use self::schedule::Workshop;
+use self::sites::Site;
+use self::stubs::Stubs;
+use self::translations::{Code, Translations};
+use crate::interpreter::{BlockId, Interpreter};
+use crate::memory::{Bookmark, CachedRange};
+
+/// What a region returns when the core has paused. It is not canonical, so no `ret` can go there.
+const PAUSED: u64 = 1 << 63;
+const MAX_SITES: usize = 1 << 19;
+
+/// Everything that compiled code can reach, at fixed offsets from one pointer.
+#[repr(C)]
+pub struct Context {
+    pub interpreter: Interpreter,
+    exchange: Exchange,
+    jit: Jit,
+    /// One for each site.
+    slots: [CachedRange; MAX_SITES],
+}
+
+/// The words through which compiled code and the runtime talk.
+#[derive(Default)]
+#[repr(C)]
+struct Exchange {
+    stubs: Stubs,
+    stack_limit: u64,
+    site: u64,
+    next_code: Code,
+    jump_origin: BlockId,
+    answer: bool,
+    values: [u128; 3],
+}
+
+struct Jit {
+    /// Whether everything is compiled before it runs.
+    is_eager: bool,
+    translations: Translations,
+    /// Those of address spaces that ran earlier.
+    parked: Vec<Translations>,
+    /// If it cannot be opened, this host only interprets.
+    workshop: Option<Workshop>,
+    has_tried: bool,
+    /// Whether there was no room for a region, so that all must go.
+    is_full: bool,
+    sites: Vec<Site>,
+    filled_slots: Vec<usize>,
+    revocations: Bookmark,
+    switch_tables: Vec<Box<[u16]>>,
+}
+
+impl Context {
+    pub fn new(interpreter: Interpreter, is_eager: bool) -> Box<Context> {
+        let jit = Jit {
+            is_eager,
+            translations: Translations::new(&interpreter.blocks),
+            parked: Vec::new(),
+            workshop: None,
+            has_tried: false,
+            is_full: false,
+            sites: Vec::new(),
+            filled_slots: Vec::new(),
+            revocations: Bookmark::default(),
+            switch_tables: Vec::new(),
+        };
+        // The slots are too large for the stack, and cost nothing while they are untouched.
+        let mut context = Box::<Context>::new_zeroed();
+        let place = context.as_mut_ptr();
+        // SAFETY: zeros are valid slots, and every other field is written here.
+        unsafe {
+            (&raw mut (*place).interpreter).write(interpreter);
+            (&raw mut (*place).exchange).write(Exchange::default());
+            (&raw mut (*place).jit).write(jit);
+            context.assume_init()
+        }
+    }
+
+    /// Brings every cache in line with the address space. No compiled code may be running.
+    pub fn catch_up(&mut self) {
+        let changed = self.interpreter.catch_up();
+        let (jit, blocks) = (&mut self.jit, &self.interpreter.blocks);
+        if std::mem::take(&mut jit.is_full) {
+            jit.workshop.iter_mut().for_each(Workshop::evict);
+            jit.filled_slots.drain(..).for_each(|site| self.slots[site].length = 0);
+            (jit.translations, jit.parked, jit.sites, jit.switch_tables) =
+                (Translations::new(blocks), Vec::new(), Vec::new(), Vec::new());
+        }
+        if !jit.translations.belongs_to(blocks) {
+            let known = jit.parked.iter().position(|parked| parked.belongs_to(blocks));
+            let wanted = known.map_or_else(|| Translations::new(blocks), |index| jit.parked.swap_remove(index));
+            jit.parked.push(std::mem::replace(&mut jit.translations, wanted));
+            jit.parked.retain(|parked| parked.owner().strong_count() > 0);
+        }
+        changed.into_iter().for_each(|block| jit.translations.invalidate(block, blocks));
+    }
+}

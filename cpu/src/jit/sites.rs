@@ -1,0 +1,168 @@
+//! The places where compiled code asks the runtime for help, and that help.
+
+use std::ops::Range;
+
+use super::{Context, PAUSED};
+use crate::float::sse::{self, Operation};
+use crate::interpreter::{BlockId, Op, Pause, quotient};
+use crate::memory::CachedRange;
+use crate::ops::Condition;
+use crate::{ADDRESS_LIMIT, Access};
+
+/// A check that misses this often is compiled differently the next time.
+const MISSES_TOLERATED: u32 = 32;
+
+pub enum Site {
+    /// Belongs to no installed region.
+    Unused,
+    Memory(Reach),
+    /// A condition of flags that were set outside the region.
+    Condition(Condition),
+    Divide {
+        signed: bool,
+    },
+    Float(Operation),
+    Interpret {
+        op: Box<Op>,
+        unpaid: i64,
+    },
+}
+
+/// One check, and the accesses that it covers.
+pub struct Reach {
+    pub instruction: u64,
+    /// The entry of its region.
+    pub entry: BlockId,
+    /// From the base value.
+    pub offsets: Range<i64>,
+    pub access: Access,
+    pub lookup: Lookup,
+    pub misses: u32,
+}
+
+/// Where a check finds its range.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lookup {
+    /// In the site's own slot, which holds the range of base values that pass.
+    Slot,
+    /// The base is fixed, so the slot need only say whether it passes, and where it is on the host.
+    Constant,
+    /// In the interpreter's table.
+    Table,
+}
+
+/// What an instruction's accesses are like.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Habit {
+    /// They stay in one range.
+    #[default]
+    Steady,
+    /// They move between ranges, as those of `memcpy` do.
+    Roaming,
+    /// Its check often fails, probably because of the other accesses that share it.
+    Refused,
+}
+
+/// Does a site's work, and leaves a yes or no in the exchange.
+pub extern "C" fn assist(context: &mut Context) {
+    let site = context.exchange.site as usize;
+    let (core, values) = (&mut context.interpreter.core, &mut context.exchange.values);
+    context.exchange.answer = match context.jit.sites[site] {
+        Site::Memory(_) => context.refill(site, context.exchange.values[0] as u64),
+        Site::Condition(condition) => core.registers.flags.condition(condition).bits != 0,
+        Site::Divide { signed } => {
+            let quotient = quotient(signed, (values[0] >> 64) as u64, values[0] as u64, values[1] as u64);
+            quotient.map(|quotient| values[0] = quotient.into()).is_some()
+        }
+        Site::Float(operation) => {
+            let (mxcsr, mut raised) = (&mut core.registers.mxcsr, 0);
+            values[0] = operation.evaluate(*values, *mxcsr, &mut raised);
+            // Where any exception can trap, which flags get set depends on the whole instruction.
+            let is_delicate = sse::unmasked(*mxcsr) != 0 && raised & (sse::unmasked(*mxcsr) | !*mxcsr as u8) != 0;
+            !is_delicate && !operation.has_denormal_result(values[0]) && !sse::record(mxcsr, raised)
+        }
+        Site::Unused | Site::Interpret { .. } => false,
+    };
+}
+
+/// Runs an instruction that is not compiled. Returns [`PAUSED`] unless the next one follows.
+pub extern "C" fn interpret_one(context: &mut Context, site: usize) -> u64 {
+    let core = &mut context.interpreter.core;
+    let Site::Interpret { op, unpaid } = &context.jit.sites[site] else { return PAUSED };
+    core.budget -= unpaid;
+    if !core.run_ops(std::slice::from_ref(op)) || core.registers.rip != op.instruction.next {
+        core.pause.get_or_insert(Pause::Check);
+        return PAUSED;
+    }
+    core.budget += unpaid + 1;
+    context.revoke_slots();
+    0
+}
+
+impl Context {
+    /// Finds the range for a check that missed. Returns whether there is one.
+    fn refill(&mut self, site: usize, base: u64) -> bool {
+        let (core, slot) = (&mut self.interpreter.core, &mut self.slots[site]);
+        let Site::Memory(reach) = &mut self.jit.sites[site] else { return false };
+        let (first, size) = (reach.offsets.start as u64, (reach.offsets.end - reach.offsets.start) as u64);
+        let found = match reach.lookup {
+            Lookup::Constant => CachedRange::find(&mut core.memory, base.wrapping_add(first), size, reach.access),
+            _ => core.ranges.fill(&mut core.memory, base.wrapping_add(first), size, reach.access),
+        };
+        let habit = match found {
+            None => Habit::Refused,
+            Some(_) if reach.lookup == Lookup::Table => return true,
+            Some(found) => {
+                let (start, length) = (found.start.wrapping_sub(first), found.length - size + 1);
+                let old = std::mem::replace(slot, CachedRange { start: start.wrapping_neg(), length, ..found });
+                if reach.lookup == Lookup::Constant {
+                    slot.offset = base.wrapping_add(found.offset);
+                }
+                if old.length == 0 {
+                    self.jit.filled_slots.push(site);
+                }
+                // A range that has only grown is no sign of roaming.
+                if old.length == 0 || old.start.wrapping_neg().wrapping_sub(start) < length {
+                    return true;
+                }
+                Habit::Roaming
+            }
+        };
+        reach.misses = reach.misses.saturating_add(1);
+        let (misses, instruction, entry, code) = (reach.misses, reach.instruction, reach.entry, reach.lookup);
+        let mut is_replaced = false;
+        if misses % MISSES_TOLERATED == 0 {
+            let known = self.jit.translations.habits.entry(instruction).or_default();
+            *known = habit.max(*known);
+            if habit == Habit::Roaming || code != Lookup::Table {
+                is_replaced = self.blame(entry, site, MISSES_TOLERATED);
+            }
+        }
+        // A loop would run on in the old code for ever, so it is sent round by the interpreter.
+        found.is_some() && !is_replaced
+    }
+
+    /// Empties the slots whose ranges have been revoked. This must follow every change to the address
+    /// space, before compiled code goes on.
+    #[inline]
+    pub(super) fn revoke_slots(&mut self) {
+        let revocations = &self.interpreter.core.memory.revocations;
+        if revocations.is_read(&self.jit.revocations) {
+            return;
+        }
+        let revoked = revocations.since(&self.jit.revocations);
+        self.jit.filled_slots.retain(|&site| {
+            let slot = &mut self.slots[site];
+            let Site::Memory(Reach { offsets, .. }) = &self.jit.sites[site] else { return false };
+            let start = (offsets.start as u64).wrapping_sub(slot.start);
+            let covered =
+                CachedRange { start, length: slot.length + (offsets.end - offsets.start) as u64 - 1, offset: 0 };
+            debug_assert!(start + covered.length <= ADDRESS_LIMIT);
+            if revoked.clone().any(|range| covered.overlaps(range)) {
+                slot.length = 0;
+            }
+            slot.length != 0
+        });
+        self.jit.revocations = revocations.bookmark();
+    }
+}
