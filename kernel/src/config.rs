@@ -1,6 +1,6 @@
 //! What the user decides about a machine.
 
-use mini64_cpu::Engine;
+use mini64_cpu::{Engine, Level};
 
 use crate::Path;
 use crate::fs::PROJECT;
@@ -38,6 +38,8 @@ pub struct Config {
     pub journal_capacity: usize,
     /// How instructions are executed.
     pub engine: Engine,
+    /// Which instructions the processor has.
+    pub level: Level,
 }
 
 impl Default for Config {
@@ -52,6 +54,7 @@ impl Default for Config {
             memory_limit: TOTAL_MEMORY,
             journal_capacity: 64 << 20,
             engine: Engine::default(),
+            level: Level::default(),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use mini64_cpu::{AddressSpace, MapError, Registers, SharedCopies};
+use mini64_cpu::{AddressSpace, Level, MapError, Registers, SharedCopies};
 
 use crate::clock::Clock;
 use crate::file::{Console, OpenFile, Pipe};
@@ -69,6 +69,7 @@ pub(crate) struct Kernel {
     /// The thread whose instructions or system call are being run.
     pub current: Id<Thread>,
 
+    pub level: Level,
     pub memory_limit: u64,
     pub system_calls: u64,
     /// A running hash of each system call's number, its instruction count and the bytes that it wrote out.
@@ -84,7 +85,7 @@ impl Kernel {
     /// A kernel with one process, which has no program yet.
     pub fn new(config: &Config, host: HostLink) -> Kernel {
         let (mut memories, mut processes, mut threads) = (Table::default(), Table::default(), Table::default());
-        let memory = memories.insert(Memory { space: AddressSpace::new(), heap: 0..0, used: 0, peak: 0 });
+        let memory = memories.insert(Memory::new(AddressSpace::new(), 0, 0));
         let process = processes.insert(Process::new(FIRST_PID, memory));
         Kernel {
             host,
@@ -99,6 +100,7 @@ impl Kernel {
             files: Table::default(),
             pipes: Table::default(),
             mapped_files: BTreeMap::new(),
+            level: config.level,
             memory_limit: config.memory_limit,
             system_calls: 0,
             digest: 0,

@@ -33,7 +33,7 @@ impl Machine {
     pub fn start(program: Program, config: &Config, host: Box<dyn Host>) -> Result<Machine, StartError> {
         let mut kernel = Kernel::new(config, HostLink::new(host, config.journal_capacity));
         kernel.start(program, config)?;
-        Ok(Machine { kernel, processor: Processor::new(config.engine), engine: config.engine })
+        Ok(Machine { kernel, processor: Processor::with_level(config.engine, config.level), engine: config.engine })
     }
 
     /// Runs until the guest ends or has executed `budget` more instructions. How a run is cut up never shows in it.
@@ -78,7 +78,8 @@ impl Machine {
     /// The two share the host. Whichever gets somewhere first really reads and writes; the other replays the recorded
     /// results, for as far back as [`Config::journal_capacity`] reaches.
     pub fn snapshot(&mut self) -> Result<Machine, MapError> {
-        Ok(Machine { kernel: self.kernel.snapshot()?, processor: Processor::new(self.engine), engine: self.engine })
+        let processor = Processor::with_level(self.engine, self.kernel.level);
+        Ok(Machine { kernel: self.kernel.snapshot()?, processor, engine: self.engine })
     }
 
     /// Passes `tracer` a line for each system call and signal, in the manner of `strace`. Clones do not inherit it.

@@ -153,8 +153,7 @@ impl Kernel {
         let loaded = mini64_loader::load(program, interpreter, &invocation)?;
 
         let used = loaded.space.mapped_size() - STACK_SIZE;
-        *self.memory_mut() =
-            Memory { space: loaded.space, heap: loaded.heap_start..loaded.heap_start, used, peak: used };
+        *self.memory_mut() = Memory::new(loaded.space, loaded.heap_start, used);
         self.process_mut().executable = file.path;
         let thread = self.thread_mut();
         thread.registers = loaded.registers;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
-use mini64::cpu::Engine;
+use mini64::cpu::{Engine, Level};
 use mini64::kernel::{Config, Mount, Path};
 
 /// Where Debian's and Ubuntu's cross packages install x86-64 libraries.
@@ -18,6 +18,10 @@ pub struct MachineOptions {
     /// How instructions are executed; the guest cannot tell
     #[arg(long, value_enum, default_value = "auto")]
     engine: EngineName,
+
+    /// Which instructions the processor has; the others are illegal
+    #[arg(long, value_enum, value_name = "LEVEL", default_value = "x86-64-v3")]
+    cpu: LevelName,
 
     /// Add a variable to the guest's environment; without a value, pass on your own
     #[arg(long, value_name = "NAME[=VALUE]")]
@@ -66,7 +70,25 @@ enum EngineName {
     Jit,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum LevelName {
+    /// The baseline, up to SSE2
+    #[value(name = "x86-64-v1", alias = "x86-64")]
+    V1,
+    /// Adds SSE3 to SSE4.2 and popcnt
+    #[value(name = "x86-64-v2")]
+    V2,
+    /// Adds AVX, AVX2, FMA and BMI
+    #[value(name = "x86-64-v3")]
+    V3,
+}
+
 impl MachineOptions {
+    /// The processor's level, as `--cpu` spells it.
+    pub fn cpu_name(&self) -> String {
+        self.cpu.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+    }
+
     pub fn config(&self, arguments: &[OsString]) -> Result<Config> {
         let defaults = Config::default();
         Ok(Config {
@@ -81,6 +103,11 @@ impl MachineOptions {
                 EngineName::Auto => Engine::Auto,
                 EngineName::Interpreter => Engine::Interpreter,
                 EngineName::Jit => Engine::Jit,
+            },
+            level: match self.cpu {
+                LevelName::V1 => Level::V1,
+                LevelName::V2 => Level::V2,
+                LevelName::V3 => Level::V3,
             },
             ..defaults
         })

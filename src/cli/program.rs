@@ -10,7 +10,7 @@ use mini64::kernel::{Machine, Printable, Program, StartError};
 use mini64::linker;
 
 use super::options::MachineOptions;
-use super::{Failure, say, status};
+use super::{Failure, say, stats, status};
 
 /// What a program that was linked in memory is called, as a linker's output is by default.
 const LINKED_NAME: &str = "a.out";
@@ -28,7 +28,7 @@ pub fn start(words: &[OsString], options: &MachineOptions) -> Result<(Machine, S
     };
     let name = Printable(arguments[0].as_bytes()).to_string();
     let program = elf.as_deref().map_or(Program::File(arguments[0].as_bytes()), Program::Bytes);
-    let host = Box::new(NativeHost::default().forward_signals());
+    let host = Box::new(NativeHost::default().forward_signals().forward_closing(!stats::needs_stdout(options)));
     let machine = Machine::start(program, &options.config(&arguments)?, host).map_err(|error| {
         let (status, advice) = match &error {
             StartError::NotFound => (status::NOT_FOUND, ""),

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -20,6 +21,7 @@ const FORMAT_VERSION: u32 = 1;
 pub struct Report<'a> {
     as_text: bool,
     json: Option<&'a Path>,
+    cpu: String,
 }
 
 impl<'a> Report<'a> {
@@ -34,7 +36,7 @@ impl<'a> Report<'a> {
             let has_folder = std::path::absolute(path)?.parent().is_some_and(Path::is_dir);
             ensure!(has_folder && !path.is_dir(), "{}: not a file's name in an existing folder", cannot_write(path));
         }
-        Ok(Report { as_text: options.stats, json })
+        Ok(Report { as_text: options.stats, json, cpu: options.cpu_name() })
     }
 
     pub fn write(&self, machine: &Machine, status: u8) -> Result<()> {
@@ -48,6 +50,7 @@ impl<'a> Report<'a> {
             ("digest", format!("{:016x}", machine.digest()).into()),
             ("state", format!("{:016x}", machine.state()).into()),
             ("behaviour", BEHAVIOUR_VERSION.into()),
+            ("cpu", self.cpu.as_str().into()),
         ];
         figures.extend(machine.entropy().map(|entropy| ("entropy", entropy.into())));
         for (name, value) in figures.iter().filter(|_| self.as_text) {
@@ -59,6 +62,12 @@ impl<'a> Report<'a> {
             .and_then(|mut file| file.write_all(format!("{object:#}\n").as_bytes()))
             .with_context(|| cannot_write(path))
     }
+}
+
+/// Whether the JSON goes to standard output, by a name such as `/dev/stdout`.
+pub fn needs_stdout(options: &MachineOptions) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    options.stats_json.as_deref().and_then(identity).is_some_and(|json| Some(json) == identity("/dev/stdout".as_ref()))
 }
 
 fn cannot_write(path: &Path) -> String {

@@ -123,6 +123,12 @@ impl Kernel {
         Ok(self.wait_on_host(|host| host.number(Request::WriteOutput(stream, bytes)))? as usize)
     }
 
+    /// Closes the host's standard output once no open file leads to it. A terminal is still needed for `/dev/tty`.
+    pub(super) fn leave_output(&mut self) -> Result<()> {
+        let is_open = self.files.values().any(|file| matches!(file.kind, FileKind::Stream(Stream::Output)));
+        if is_open || self.is_terminal(Stream::Output) { Ok(()) } else { self.host.perform(Request::CloseOutput) }
+    }
+
     /// What `poll` reports for standard input.
     pub(super) fn input_events(&mut self) -> Outcome<u16> {
         Ok(match self.is_terminal(Stream::Input) {

@@ -125,6 +125,7 @@ impl Kernel {
         match file.kind {
             FileKind::Regular(file) => self.host.perform(Request::Close(file.handle))?,
             FileKind::Pipe(pipe) => self.leave_pipe(pipe, file.flags),
+            FileKind::Stream(Stream::Output) => self.leave_output()?,
             _ => {}
         }
         Ok(())

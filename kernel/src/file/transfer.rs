@@ -103,6 +103,7 @@ impl Kernel {
         let end = self.host.number(Request::Write { file: file.handle, offset, bytes })?;
         self.fs.note_written(file.identity, self.clock.date());
         self.reload_mapped(file.identity, end.saturating_sub(bytes.len() as u64)..end)?;
+        self.open_reached_pages(file.identity, end)?;
         Ok(end)
     }
 
@@ -110,6 +111,7 @@ impl Kernel {
         self.write_back(file.identity, 0..u64::MAX)?;
         self.host.perform(Request::Resize { file: file.handle, length })?;
         self.fs.note_written(file.identity, self.clock.date());
-        self.reload_mapped(file.identity, length..length)
+        self.reload_mapped(file.identity, length..length)?;
+        self.open_reached_pages(file.identity, length)
     }
 }

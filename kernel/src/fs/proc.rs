@@ -37,7 +37,7 @@ impl Kernel {
                 ("environ", Node::Text(|kernel| zero_terminated(&kernel.process().environment))),
                 ("exe", Node::Link(process.executable.as_bytes().into())),
                 ("fd", Node::Folder),
-                ("maps", Node::Text(|kernel| kernel.memory().space.regions().flat_map(map_line).collect())),
+                ("maps", Node::Text(maps)),
                 ("mounts", Node::Text(mounts)),
                 ("stat", Node::Text(stat)),
                 ("statm", Node::Text(statm)),
@@ -75,8 +75,13 @@ fn zero_terminated(strings: &[Vec<u8>]) -> Vec<u8> {
     strings.iter().flat_map(|string| string.iter().copied().chain([0])).collect()
 }
 
-fn map_line(region: Region) -> Vec<u8> {
-    let letter = |right, letter| if region.rights.contains(right) { letter } else { '-' };
+fn maps(kernel: &Kernel) -> Vec<u8> {
+    kernel.memory().space.regions().flat_map(|region| map_line(kernel, region)).collect()
+}
+
+fn map_line(kernel: &Kernel, region: Region) -> Vec<u8> {
+    let rights = kernel.memory().asked_rights(&region);
+    let letter = |right, letter| if rights.contains(right) { letter } else { '-' };
     let (read, write, execute) = (letter(Rights::READ, 'r'), letter(Rights::WRITE, 'w'), letter(Rights::EXECUTE, 'x'));
     let sharing = if region.shared_memory().is_some() { 's' } else { 'p' };
     let (start, end, offset) = (region.start, region.end, region.offset.unwrap_or(0));

@@ -76,6 +76,8 @@ pub enum Request<'a> {
     ReadInput(usize),
     /// Writes to a stream. How many bytes went, which is all unless a signal came: [`Reply::Number`].
     WriteOutput(Stream, &'a [u8]),
+    /// The guest has closed standard output, so whoever reads it can be shown its end.
+    CloseOutput,
     /// The size of a stream's terminal: [`Reply::Window`]. `ENOTTY` if it is no terminal.
     Window(Stream),
     /// Changes how a stream's terminal behaves, until the run ends.

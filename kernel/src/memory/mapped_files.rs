@@ -99,10 +99,11 @@ impl Kernel {
     ) -> Result<()> {
         let (file, writable) = (self.files[id].host_file(Errno::ENODEV)?, flags::writes(self.files[id].flags));
         let part = offset..offset + (range.end - range.start);
-        let size = self.host.metadata(Target::Open(file.handle))?.size;
+        self.reload_length(file.identity)?;
         let mut mapped = match self.mapped_files.remove(&file.identity) {
             Some(mapped) => mapped,
             None => {
+                let size = self.host.metadata(Target::Open(file.handle))?.size;
                 let memory = SharedMemory::new(part.end)?;
                 self.hold(id);
                 MappedFile { file: id, handle: file.handle, writable, memory, size, clean: BTreeMap::new() }
@@ -118,8 +119,8 @@ impl Kernel {
             if part.end > mapped.memory.size() {
                 self.enlarge(&mut mapped, part.end.saturating_mul(2))?;
             }
-            mapped.size = mapped.size.max(size);
-            self.map(range, rights, Contents::Shared { memory: &mapped.memory, offset }, label)?;
+            self.map(range.clone(), rights, Contents::Shared { memory: &mapped.memory, offset }, label)?;
+            self.memory_mut().close_past_end(range, file.identity, mapped.size)?;
             mapped.fill(&mut self.host, part)
         })();
         self.mapped_files.insert(file.identity, mapped);
@@ -165,11 +166,24 @@ impl Kernel {
             // The old last page is about to be read again, and may hold stores that the host has not seen.
             mapped.write_back(&mut self.host, stale.clone())?;
         }
+        if size < mapped.size {
+            for memory in self.memories.values_mut() {
+                for region in memory.space.regions().filter(|region| mapped.is_shown_by(region)).collect::<Vec<_>>() {
+                    memory.close_past_end(region.start..region.end, identity, size)?;
+                }
+            }
+        }
         mapped.size = size;
         for (offset, _) in mapped.clean.extract_if(page_of(stale.start)..stale.end, |_, _| true) {
             mapped.memory.write(offset, &[0; PAGE]);
         }
-        mapped.fill(&mut self.host, stale)
+        mapped.fill(&mut self.host, stale)?;
+        self.open_reached_pages(identity, size)
+    }
+
+    /// Brings a file's mappings up to date with a length that another program may have changed.
+    pub(super) fn reload_length(&mut self, identity: Identity) -> Result<()> {
+        self.reload_mapped(identity, u64::MAX..u64::MAX)
     }
 
     pub(super) fn close_unmapped_files(&mut self) {

@@ -2,6 +2,7 @@
 
 mod access;
 mod mapped_files;
+mod past_end;
 
 use std::ops::Range;
 
@@ -9,6 +10,7 @@ use mini64_cpu::{AddressSpace, Contents, MapError, Region, Rights, SharedCopies}
 
 pub(crate) use access::{as_bytes, pair};
 pub(crate) use mapped_files::MappedFile;
+use past_end::PastEnd;
 
 use crate::Errno;
 use crate::errno::Result;
@@ -22,16 +24,31 @@ pub(crate) struct Memory {
     pub used: u64,
     /// The most that `used` has been.
     pub peak: u64,
+    past_end: Vec<PastEnd>,
 }
 
 impl Memory {
+    pub fn new(space: AddressSpace, heap_start: u64, used: u64) -> Memory {
+        Memory { space, heap: heap_start..heap_start, used, peak: used, past_end: Vec::new() }
+    }
+
     pub fn snapshot(&mut self, copies: &mut SharedCopies) -> std::result::Result<Memory, MapError> {
-        Ok(Memory { space: self.space.snapshot(copies)?, heap: self.heap.clone(), ..*self })
+        Ok(Memory {
+            space: self.space.snapshot(copies)?,
+            heap: self.heap.clone(),
+            past_end: self.past_end.clone(),
+            ..*self
+        })
     }
 
     fn used_in(&self, range: &Range<u64>) -> u64 {
         let accessible = self.space.regions_in(range.clone()).filter(|region| !region.rights.is_empty());
-        accessible.map(|region| overlap(region, range)).map(|part| part.end - part.start).sum()
+        let closed = self.past_end.iter().filter(|part| !part.rights.is_empty()).filter_map(|part| part.within(range));
+        accessible
+            .map(|region| overlap(region, range))
+            .chain(closed.map(|part| part.pages))
+            .map(|part| part.end - part.start)
+            .sum()
     }
 }
 
@@ -51,24 +68,29 @@ impl From<MapError> for Errno {
 
 impl Kernel {
     pub fn map(&mut self, range: Range<u64>, rights: Rights, contents: Contents, label: &str) -> Result<()> {
-        self.rearrange(&range, rights, |space| space.map(range.clone(), rights, contents, label))
+        self.rearrange(&range, rights, |space| space.map(range.clone(), rights, contents, label)).map(drop)
     }
 
     pub fn unmap(&mut self, range: Range<u64>) -> Result<()> {
-        self.rearrange(&range, Rights::empty(), |space| space.unmap(range.clone()))
+        self.rearrange(&range, Rights::empty(), |space| space.unmap(range.clone())).map(drop)
     }
 
     pub fn protect(&mut self, range: Range<u64>, rights: Rights) -> Result<()> {
-        self.rearrange(&range, rights, |space| space.protect(range.clone(), rights))
+        for mut part in self.rearrange(&range, rights, |space| space.protect(range.clone(), rights))? {
+            part.rights = rights;
+            self.memory_mut().close(part)?;
+        }
+        Ok(())
     }
 
     /// Makes a `change` that leaves all of `range` with `rights`, if the memory limit allows it.
+    /// Returns the parts that lay past the end of a file.
     fn rearrange(
         &mut self,
         range: &Range<u64>,
         rights: Rights,
         change: impl FnOnce(&mut AddressSpace) -> std::result::Result<(), MapError>,
-    ) -> Result<()> {
+    ) -> Result<Vec<PastEnd>> {
         let memory = self.memory();
         let added = if rights.is_empty() { 0 } else { range.end - range.start };
         let used = (memory.used + added).saturating_sub(memory.used_in(range));
@@ -80,9 +102,10 @@ impl Kernel {
         let memory = self.memory_mut();
         change(&mut memory.space)?;
         (memory.used, memory.peak) = (used, memory.peak.max(used));
+        let past_end = memory.take_past_end(range);
         if was_shared {
             self.close_unmapped_files();
         }
-        Ok(())
+        Ok(past_end)
     }
 }

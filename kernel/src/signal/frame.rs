@@ -9,7 +9,7 @@
 //! ```
 
 use mini64_cpu::Register::{self, *};
-use mini64_cpu::{EXTENDED_STATE_SIZE, LEGACY_STATE_SIZE, Registers};
+use mini64_cpu::{EXTENDED_STATE_SIZE, LEGACY_STATE_SIZE, Level, Registers};
 
 use super::{Action, Info, Signal, SignalSet};
 use crate::Errno;
@@ -33,15 +33,18 @@ const CONTEXT_WORDS: usize = 38;
 /// The return address, the context and the `siginfo_t`.
 const FRAME_SIZE: u64 = 8 + 8 * CONTEXT_WORDS as u64 + 128;
 
-/// It has extended state, and the stack segment is saved.
-const CONTEXT_FLAGS: u64 = 7;
+// The flags of a `ucontext_t`.
+const HAS_XSAVE_IMAGE: u64 = 1;
+const HAS_STACK_SEGMENT: u64 = 6;
 /// The user's `cs` and `ss`, around a zero `gs` and `fs`.
 const SEGMENTS: u64 = 0x33 | 0x2b << 48;
 
-/// Marks in the spare end of an `fxsave` image, and after the whole, say that `xsave`'s parts are there too.
+/// Marks in the spare end of an `fxsave` image, and after the whole, say which parts of the state are there.
 const MARKS_AT: usize = 464;
 const FIRST_MARK: u32 = 0x4650_5853;
 const SECOND_MARK: u32 = 0x4650_5845;
+/// The x87 and SSE parts, which are all that `fxsave` stores.
+const LEGACY_PARTS: u8 = 0b11;
 
 const TRAP_FLAG: u64 = 0x100;
 const DIRECTION_FLAG: u64 = 0x400;
@@ -89,6 +92,10 @@ impl AlternateStack {
 }
 
 impl Kernel {
+    fn has_xsave(&self) -> bool {
+        self.level >= Level::V3
+    }
+
     /// Saves the thread's state on its stack, and points it at the handler.
     pub(super) fn push_frame(&mut self, info: &Info, trap: Trap, action: &Action) -> Result<()> {
         let thread = self.thread();
@@ -97,7 +104,7 @@ impl Kernel {
         let switches = action.flags & Action::SA_ONSTACK != 0 && alternate.size != 0 && !is_nested;
         let top =
             if switches { alternate.base.wrapping_add(alternate.size) } else { registers[Rsp].wrapping_sub(RED_ZONE) };
-        let float_state = float_image(registers);
+        let float_state = float_image(registers, self.has_xsave());
         let float_at = top.wrapping_sub(float_state.len() as u64) & !63;
         // As after a `call`, the stack pointer is 8 short of a multiple of 16.
         let frame = (float_at.wrapping_sub(FRAME_SIZE) & !15).wrapping_sub(8);
@@ -105,8 +112,9 @@ impl Kernel {
             return Err(Errno::EFAULT);
         }
         let mask = thread.saved_mask.unwrap_or(thread.mask).0;
+        let flags = HAS_STACK_SEGMENT | if self.has_xsave() { HAS_XSAVE_IMAGE } else { 0 };
         let words = [
-            &[action.restorer, CONTEXT_FLAGS, 0][..],
+            &[action.restorer, flags, 0][..],
             &alternate.words(registers[Rsp]),
             &SAVED.map(|register| registers[register]),
             &[registers.rip, registers.rflags(), SEGMENTS, trap.error, trap.number, mask, trap.address, float_at],
@@ -161,21 +169,22 @@ impl Kernel {
 
     fn load_float_image(&self, address: u64) -> Result<[u8; EXTENDED_STATE_SIZE]> {
         let legacy: [u8; LEGACY_STATE_SIZE] = self.load_bytes(address)?;
-        if legacy[MARKS_AT..].starts_with(&FIRST_MARK.to_le_bytes()) {
+        if self.has_xsave() && legacy[MARKS_AT..].starts_with(&FIRST_MARK.to_le_bytes()) {
             return self.load_bytes(address);
         }
-        // A plain `fxsave` image, which holds the x87 and SSE parts.
         let mut image = [0; EXTENDED_STATE_SIZE];
         image[..LEGACY_STATE_SIZE].copy_from_slice(&legacy);
-        image[LEGACY_STATE_SIZE] = 0b11;
+        image[LEGACY_STATE_SIZE] = LEGACY_PARTS;
         Ok(image)
     }
 }
 
-fn float_image(registers: &Registers) -> Vec<u8> {
-    let mut image = [&registers.extended_state()[..], &SECOND_MARK.to_le_bytes()].concat();
-    let parts = image[LEGACY_STATE_SIZE].into();
-    let marks = as_bytes(&[pair(FIRST_MARK, image.len() as u32), parts, EXTENDED_STATE_SIZE as u64]);
+fn float_image(registers: &Registers, has_xsave: bool) -> Vec<u8> {
+    let state = registers.extended_state();
+    let (parts, size) =
+        if has_xsave { (state[LEGACY_STATE_SIZE], EXTENDED_STATE_SIZE) } else { (LEGACY_PARTS, LEGACY_STATE_SIZE) };
+    let mut image = [&state[..size], &SECOND_MARK.to_le_bytes()].concat();
+    let marks = as_bytes(&[pair(FIRST_MARK, image.len() as u32), parts.into(), size as u64]);
     image[MARKS_AT..][..marks.len()].copy_from_slice(&marks);
     image
 }

@@ -10,12 +10,18 @@ use crate::kernel::Kernel;
 // Values of `si_code`.
 const SEGV_MAPERR: i32 = 1;
 const SEGV_ACCERR: i32 = 2;
+const BUS_ADRERR: i32 = 2;
 const FPE_INTDIV: i32 = 1;
 const ILL_ILLOPN: i32 = 2;
 const TRAP_TRACE: i32 = 2;
 
 impl Kernel {
     pub fn take_trap(&mut self, stop: Stop) {
+        if let Stop::Fault(Fault::Memory(fault)) = stop
+            && self.is_past_end(fault.address, fault.access)
+        {
+            return self.fault_past_end(fault);
+        }
         let registers = &self.thread().registers;
         let (rip, mut trap) = (registers.rip, Trap::default());
         // The exception's number, the signal, its code, and the address that goes with it.
@@ -43,6 +49,16 @@ impl Kernel {
             _ => "single step".into(),
         };
         self.force(Info { signal, code, details: [address, 0] }, Trap { number, ..trap }, cause);
+    }
+
+    /// If the file has grown meanwhile there is no signal, and the instruction runs again.
+    fn fault_past_end(&mut self, MemoryFault { address, access, .. }: MemoryFault) {
+        if !self.has_grown_to(address) {
+            let error = page_fault_code(&MemoryFault { address, access, mapped: false });
+            let info = Info { signal: Signal::SIGBUS, code: BUS_ADRERR, details: [address, 0] };
+            let cause = format!("access at {address:#x}, which is past the end of the mapped file");
+            self.force(info, Trap { number: 14, error, address }, cause);
+        }
     }
 
     /// Whether the access was next to the stack pointer, and that has run off the stack's lower end.

@@ -12,7 +12,7 @@ use crate::errno::Result;
 use crate::file::flags::{reads, writes};
 use crate::file::{CHUNK, FileKind, OpenFile};
 use crate::fs::Device;
-use crate::host::Request;
+use crate::host::{Request, Target};
 use crate::kernel::Kernel;
 use crate::memory::overlap;
 use crate::table::Id;
@@ -130,7 +130,7 @@ impl Kernel {
         if shared {
             return self.map_shared_file(id, offset, range, rights, &label);
         }
-        // A private mapping is a copy. Like a shared one, it holds zeros past the end of the file.
+        // A private mapping is a copy.
         self.map(range.clone(), rights | Rights::READ, Contents::Bytes { bytes: &[], offset }, &label)?;
         for address in range.clone().step_by(CHUNK) {
             let wanted = (range.end - address).min(CHUNK as u64) as usize;
@@ -140,18 +140,23 @@ impl Kernel {
                 break;
             }
         }
-        self.protect(range, rights)
+        self.protect(range.clone(), rights)?;
+        let FileKind::Regular(file) = self.files[id].kind else { return Ok(()) };
+        let size = self.host.metadata(Target::Open(file.handle))?.size;
+        self.memory_mut().close_past_end(range, file.identity, size)
     }
 
     pub(super) fn munmap(&mut self, address: u64, size: u64) -> Outcome {
         zero(self.unmap(pages(address, size, Errno::EINVAL)?))
     }
 
-    /// The pages of a range that must all be mapped, and the regions that hold them.
+    /// The pages of a range that must all be mapped, and the regions that hold them, with the rights asked for.
     fn mapped_pages(&self, address: u64, size: u64) -> Result<(Range<u64>, Vec<Region>)> {
         let (range, space) = (pages(address, size, Errno::ENOMEM)?, &self.memory().space);
         require(space.is_mapped(range.clone()), Errno::ENOMEM)?;
-        Ok((range.clone(), space.regions_in(range).cloned().collect()))
+        let mut regions: Vec<Region> = space.regions_in(range.clone()).cloned().collect();
+        regions.iter_mut().for_each(|region| region.rights = self.memory().asked_rights(region));
+        Ok((range, regions))
     }
 
     pub(super) fn mprotect(&mut self, address: u64, size: u64, protection: u32) -> Outcome {

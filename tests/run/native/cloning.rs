@@ -2,7 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use mini64::cpu::Observer;
+use mini64::cpu::{Level, Observer};
 use mini64::kernel::host::{NativeHost, ReplayError};
 use mini64::kernel::{Config, Ending, Machine, Path, Program, Stop};
 use tempfile::TempDir;
@@ -10,9 +10,11 @@ use tempfile::TempDir;
 use super::build;
 
 fn start(journal_capacity: usize) -> (Machine, TempDir) {
+    // Not the default, so that a clone that forgot it would run other library code.
+    let level = Level::V2;
     let folder = build("diary.c", "gcc -static");
     let project = Some(Path::new(folder.path().canonicalize().unwrap().as_os_str().as_bytes()));
-    let config = Config { arguments: vec!["guest".into()], project, journal_capacity, ..Config::default() };
+    let config = Config { arguments: vec!["guest".into()], project, journal_capacity, level, ..Config::default() };
     (Machine::start(Program::File(b"./guest"), &config, Box::new(NativeHost::default())).unwrap(), folder)
 }
 

@@ -1,10 +1,13 @@
 //! Tests whose guests are built here, from `guests/`, or are Debian's static busybox.
 
 mod cloning;
+mod csmith;
 mod determinism;
+mod levels;
 mod loading;
 mod sandbox;
 mod system_calls;
+mod workloads;
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -34,6 +34,11 @@ fn memory() {
 }
 
 #[test]
+fn pages_past_the_end_of_a_file() {
+    matches_linux("past_end.c", &BOTH_LIBRARIES);
+}
+
+#[test]
 fn signals_pipes_and_timers() {
     matches_linux("signals.c", &BOTH_LIBRARIES);
 }
@@ -70,6 +75,33 @@ fn a_dialogue_through_pipes_ends_with_a_signal_from_outside() {
     }
     finish(Command::new(BUSYBOX).args(["kill", &child.id().to_string()]), &[]).succeeded();
     assert_eq!(child.wait().unwrap().code(), Some(143));
+}
+
+#[test]
+fn the_reader_sees_the_end_when_the_guest_closes_its_output() {
+    // The guest goes on only after the end has been seen, or when its minute is up.
+    let mut child =
+        mini64("/usr", &[BUSYBOX, "sh", "-c", "echo one; exec >&-; read status; exit $status"]).spawn().unwrap();
+    let (sender, receiver) = std::sync::mpsc::channel();
+    let output = child.stdout.take().unwrap();
+    std::thread::spawn(move || sender.send(std::io::read_to_string(output).unwrap()));
+    let text = receiver.recv_timeout(std::time::Duration::from_secs(60));
+    writeln!(child.stdin.take().unwrap(), "7").unwrap();
+    assert_eq!((child.wait().unwrap().code(), text), (Some(7), Ok("one\n".into())));
+
+    let figures = run("/usr", &["--stats-json", "/dev/stdout", BUSYBOX, "sh", "-c", "exec >&-"]).succeeded();
+    assert!(figures.contains("digest"), "{figures}");
+}
+
+#[test]
+fn a_mapping_follows_a_file_that_another_program_extends() {
+    let folder = build("past_end.c", "gcc -static");
+    let mut child = mini64(&folder, &["./guest", "wait"]).spawn().unwrap();
+    let mut output = BufReader::new(child.stdout.take().unwrap()).lines();
+    assert_eq!(output.next().unwrap().unwrap(), "mapped");
+    std::fs::write(folder.path().join("data"), [9; 5000]).unwrap();
+    drop(child.stdin.take());
+    assert_eq!(child.wait().unwrap().code(), Some(9));
 }
 
 #[test]

@@ -19,6 +19,7 @@ use crate::{Errno, Path};
 pub struct NativeHost {
     files: files::Files,
     terminal: streams::Terminal,
+    closes_output: bool,
 }
 
 impl NativeHost {
@@ -28,6 +29,11 @@ impl NativeHost {
     pub fn forward_signals(self) -> NativeHost {
         signals::catch();
         self
+    }
+
+    /// Whether this process loses its standard output when the guest closes it, so that a pipe's reader sees the end.
+    pub fn forward_closing(self, closes_output: bool) -> NativeHost {
+        NativeHost { closes_output, ..self }
     }
 }
 
@@ -62,6 +68,8 @@ impl Host for NativeHost {
             }
             Request::ReadInput(length) => streams::read(length).map(Reply::Bytes),
             Request::WriteOutput(stream, bytes) => streams::write(stream, bytes).map(Reply::Number),
+            Request::CloseOutput if self.closes_output => streams::close_output().map(done),
+            Request::CloseOutput => Ok(Reply::Done),
             Request::Window(stream) => streams::window(stream),
             Request::SetTerminalMode(stream, mode) => self.terminal.set_mode(stream, mode).map(done),
             Request::Wait { input, nanoseconds } => streams::wait(input, nanoseconds),

@@ -60,6 +60,11 @@ pub(super) fn write(stream: Stream, bytes: &[u8]) -> Result<u64> {
     Ok(written as u64)
 }
 
+/// The descriptor stays in use, or the next file to be opened would become standard output.
+pub(super) fn close_output() -> Result<()> {
+    Ok(stdio::dup2_stdout(std::fs::File::options().write(true).open("/dev/null")?)?)
+}
+
 pub(super) fn window(stream: Stream) -> Result<Reply> {
     let size = termios::tcgetwinsize(descriptor(stream)).map_err(|_| Errno::ENOTTY)?;
     Ok(Reply::Window(size.ws_row, size.ws_col))
