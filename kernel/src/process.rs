@@ -25,6 +25,7 @@ pub(crate) const PARENT_PID: i32 = 1;
 pub(crate) const RLIMIT_STACK: usize = 3;
 const RLIMIT_CORE: usize = 4;
 pub(crate) const RLIMIT_NOFILE: usize = 7;
+pub(crate) const RLIMIT_AS: usize = 9;
 
 /// A resource limit. A process may move the soft one up to the hard one, and may only lower that.
 #[derive(Clone, Copy)]
@@ -41,6 +42,7 @@ pub(crate) struct Process {
     pub descriptors: Descriptors,
     pub directory: Path,
     pub umask: u32,
+    pub niceness: i32,
     pub limits: [Limit; 16],
     pub actions: [Action; Signal::COUNT],
     /// Signals for whichever thread does not block them.
@@ -63,6 +65,7 @@ impl Process {
             descriptors: Descriptors::default(),
             directory: Path::new(PROJECT),
             umask: 0o022,
+            niceness: 0,
             limits,
             actions: [Action::default(); Signal::COUNT],
             pending: Pending::default(),

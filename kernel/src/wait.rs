@@ -57,6 +57,8 @@ pub(crate) struct Call {
     /// How many bytes earlier tries have already written.
     pub progress: u64,
     pub blocked: Option<Wait>,
+    /// Whether it was made with `int $0x80`.
+    pub is_legacy: bool,
 }
 
 impl Kernel {

@@ -157,6 +157,19 @@ impl Kernel {
         Ok(())
     }
 
+    /// Brings every mapped file up to date.
+    pub fn write_back_all(&mut self) -> Result<()> {
+        self.files_in_order(|_| true).into_iter().try_for_each(|(identity, _)| self.write_back(identity, 0..u64::MAX))
+    }
+
+    /// The table's own order is the host's, and must not show.
+    fn files_in_order(&self, chosen: impl Fn(&MappedFile) -> bool) -> Vec<(Identity, Id<OpenFile>)> {
+        let found = self.mapped_files.iter().filter(|(_, mapped)| chosen(mapped));
+        let mut files: Vec<_> = found.map(|(&identity, mapped)| (identity, mapped.file)).collect();
+        files.sort_by_key(|(_, file)| file.number());
+        files
+    }
+
     /// Brings a file's mappings up to date after `changed`, and perhaps its length, were changed on the host.
     pub fn reload_mapped(&mut self, identity: Identity, changed: Range<u64>) -> Result<()> {
         let Some(mapped) = self.mapped_files.get_mut(&identity) else { return Ok(()) };
@@ -193,11 +206,7 @@ impl Kernel {
 
     /// Writes back and closes the `chosen` files. The guest cannot be told of a failure, so the user will be.
     pub fn close_mapped_files(&mut self, chosen: impl Fn(&MappedFile) -> bool) {
-        let found = self.mapped_files.iter().filter(|(_, mapped)| chosen(mapped));
-        let mut closing: Vec<_> = found.map(|(&identity, mapped)| (identity, mapped.file)).collect();
-        // The table's own order is the host's.
-        closing.sort_by_key(|(_, file)| file.number());
-        for (identity, file) in closing {
+        for (identity, file) in self.files_in_order(chosen) {
             let (path, written) = (self.files[file].path.clone(), self.write_back(identity, 0..u64::MAX));
             self.mapped_files.remove(&identity);
             if let Err(error) = written.and(self.release(file)) {

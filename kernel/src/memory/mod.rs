@@ -7,6 +7,7 @@ mod past_end;
 use std::ops::Range;
 
 use mini64_cpu::{AddressSpace, Contents, MapError, Region, Rights, SharedCopies};
+use mini64_loader::STACK_SIZE;
 
 pub(crate) use access::{as_bytes, pair};
 pub(crate) use mapped_files::MappedFile;
@@ -15,6 +16,7 @@ use past_end::PastEnd;
 use crate::Errno;
 use crate::errno::Result;
 use crate::kernel::Kernel;
+use crate::process::RLIMIT_AS;
 
 pub(crate) struct Memory {
     pub space: AddressSpace,
@@ -68,6 +70,14 @@ impl From<MapError> for Errno {
 
 impl Kernel {
     pub fn map(&mut self, range: Range<u64>, rights: Rights, contents: Contents, label: &str) -> Result<()> {
+        let space = &self.memory().space;
+        let replaced = space.regions_in(range.clone()).map(|region| overlap(region, &range));
+        let added = range.end - range.start - replaced.map(|part| part.end - part.start).sum::<u64>();
+        // Linux counts only the part of the stack that is in use.
+        if added > 0 && (space.mapped_size() + added).saturating_sub(STACK_SIZE) > self.process().limits[RLIMIT_AS].soft
+        {
+            return Err(Errno::ENOMEM);
+        }
         self.rearrange(&range, rights, |space| space.map(range.clone(), rights, contents, label)).map(drop)
     }
 

@@ -1,5 +1,7 @@
 //! Calls about the process itself and the computer that it runs on.
 
+use std::ops::RangeInclusive;
+
 use mini64_cpu::{Access, Register};
 use mini64_loader::STACK_TOP;
 
@@ -14,6 +16,15 @@ use crate::{Ending, Errno};
 /// The guest has one user id and one group id, and may only set them to what they are. -1 leaves one alone.
 pub(super) fn keep_ids(ids: &[i32]) -> Result<(), Errno> {
     require(ids.iter().all(|&id| id == -1 || id == USER as i32), Errno::EPERM)
+}
+
+/// The priorities of a scheduling policy. Only the two real-time ones have a choice.
+pub(super) fn priorities(policy: i32) -> Outcome<RangeInclusive<u64>> {
+    match policy {
+        1 | 2 => Ok(1..=99),
+        0 | 3 | 5 | 6 => Ok(0..=0),
+        _ => Err(Errno::EINVAL.into()),
+    }
 }
 
 /// `text` in a field of `size` bytes.
@@ -60,6 +71,13 @@ impl Kernel {
             }
         }
         zero(self.store_optional(old, &[previous.soft, previous.hard]))
+    }
+
+    /// An ordinary user can only become nicer.
+    pub(super) fn set_niceness(&mut self, niceness: i32) -> Outcome {
+        require(niceness >= self.process().niceness, Errno::EACCES)?;
+        self.process_mut().niceness = niceness.min(19);
+        Ok(0)
     }
 
     /// There is one processor. Returns the size of the set.

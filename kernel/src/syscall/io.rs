@@ -56,6 +56,21 @@ impl Pieces {
     }
 }
 
+/// One side of a copy between files.
+struct CopyEnd {
+    file: Id<OpenFile>,
+    /// Where the guest keeps the offset, or null to use the file's own.
+    pointer: u64,
+    start: u64,
+}
+
+/// Where a directory record has the file's type: before the name, or in the older form in its last byte.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum TypeAt {
+    Start,
+    End,
+}
+
 impl Kernel {
     pub(super) fn read(&mut self, fd: i32, buffers: Buffers, at: Option<i64>) -> Outcome {
         let (file, at) = self.file_to_transfer(fd, reads, at)?;
@@ -167,28 +182,49 @@ impl Kernel {
     }
 
     pub(super) fn send_file(&mut self, to: i32, from: i32, offset: u64, size: u64) -> Outcome {
-        let at = self.load_optional(offset)?.map(|[at]| at as i64);
-        let ((from, at), (to, _)) = (self.file_to_transfer(from, reads, at)?, self.file_to_transfer(to, writes, None)?);
-        let source = self.files[from].host_file(Errno::EINVAL)?;
-        require(self.files[to].flags & O_APPEND == 0, Errno::EINVAL)?;
-        let (start, mut done) = (at.unwrap_or(self.files[from].offset), 0);
+        let (from, to) = (self.copy_end((from, offset), reads)?, self.copy_end((to, 0), writes)?);
+        require(self.files[to.file].flags & O_APPEND == 0, Errno::EINVAL)?;
+        self.copy(from, to, size)
+    }
+
+    pub(super) fn copy_file_range(&mut self, from: (i32, u64), to: (i32, u64), size: u64, flags: u32) -> Outcome {
+        let (from, to) = (self.copy_end(from, reads)?, self.copy_end(to, writes)?);
+        let (source, target) =
+            (self.files[from.file].host_file(Errno::EINVAL)?, self.files[to.file].host_file(Errno::EINVAL)?);
+        require(self.files[to.file].flags & O_APPEND == 0, Errno::EBADF)?;
+        let size = size.min(self.file_status(from.file)?.size.saturating_sub(from.start));
+        let overlaps = source.identity == target.identity && from.start.abs_diff(to.start) < size;
+        require(flags == 0 && !overlaps, Errno::EINVAL)?;
+        self.copy(from, to, size)
+    }
+
+    fn copy_end(&mut self, (fd, pointer): (i32, u64), allowed: fn(u32) -> bool) -> Result<CopyEnd> {
+        let at = self.load_optional(pointer)?.map(|[at]| at as i64);
+        let (file, at) = self.file_to_transfer(fd, allowed, at)?;
+        Ok(CopyEnd { file, pointer, start: at.unwrap_or(self.files[file].offset) })
+    }
+
+    fn copy(&mut self, from: CopyEnd, to: CopyEnd, size: u64) -> Outcome {
+        let (source, mut done) = (self.files[from.file].host_file(Errno::EINVAL)?, 0);
         while done < size.min(LARGEST_TRANSFER) {
-            let bytes = self.read_host_file(source, start + done, (size - done).min(CHUNK as u64) as usize)?;
-            match (!bytes.is_empty()).then(|| self.write_chunk(to, None, &bytes)) {
+            let bytes = self.read_host_file(source, from.start + done, (size - done).min(CHUNK as u64) as usize)?;
+            let at = (to.pointer != 0).then_some(to.start + done);
+            match (!bytes.is_empty()).then(|| self.write_chunk(to.file, at, &bytes)) {
                 Some(Ok(count)) => done += count as u64,
                 Some(Err(unfinished)) if done == 0 => return Err(unfinished),
                 _ => break,
             }
         }
-        match at {
-            Some(_) => self.store_words(offset, &[start + done])?,
-            None => self.files[from].offset = start + done,
+        if from.pointer == 0 {
+            self.files[from.file].offset = from.start + done;
         }
+        self.store_optional(from.pointer, &[from.start + done])?;
+        self.store_optional(to.pointer, &[to.start + done])?;
         Ok(done)
     }
 
     /// Fills the buffer with `struct linux_dirent64` records. A directory's offset counts its entries.
-    pub(super) fn read_directory(&mut self, fd: i32, buffer: u64, size: u64) -> Outcome {
+    pub(super) fn read_directory(&mut self, fd: i32, buffer: u64, size: u64, type_at: TypeAt) -> Outcome {
         let id = self.file(fd)?;
         let OpenFile { kind, path, removed, mut offset, .. } = self.files[id].clone();
         let (FileKind::Directory(mut entries), Some(path)) = (kind, path) else { return Err(Errno::ENOTDIR.into()) };
@@ -208,9 +244,13 @@ impl Kernel {
             offset += 1;
             records.extend(as_bytes(&[entry.inode, offset]));
             records.extend((length as u16).to_le_bytes());
+            let start = records.len();
             records.push(((entry.mode & mode::TYPE) >> 12) as u8);
             records.extend(&entry.name);
             records.resize(end, 0);
+            if type_at == TypeAt::End {
+                records[start..].rotate_left(1);
+            }
         }
         self.store_bytes(buffer, &records)?;
         self.files[id].offset = offset;

@@ -5,6 +5,7 @@ mod attributes;
 mod control;
 mod identity;
 mod io;
+mod legacy;
 mod memory;
 mod names;
 mod paths;
@@ -19,6 +20,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::Errno;
 use crate::kernel::Kernel;
+use crate::process::Thread;
 use crate::signal::Action;
 use crate::wait::{Call, Outcome, Unfinished};
 
@@ -34,23 +36,30 @@ const CALLS_BETWEEN_SIGNAL_CHECKS: u64 = 64;
 const MISSING_CALLS_KEPT: usize = 8;
 
 impl Kernel {
-    /// Serves the `syscall` instruction that the current thread has just run.
-    pub fn system_call(&mut self) {
+    /// To the processor `int $0x80` is a fault. If that is what faulted, steps over it and returns true.
+    pub fn skip_legacy_entry(&mut self) -> bool {
+        let found = self.load_bytes(self.thread().registers.rip) == Ok(legacy::INSTRUCTION);
+        self.registers_mut().rip += if found { SYSCALL_LENGTH } else { 0 };
+        found
+    }
+
+    /// Serves the `syscall` instruction, or the `int $0x80`, that the current thread has just run.
+    pub fn system_call(&mut self, is_legacy: bool) {
         self.system_calls += 1;
         if self.system_calls.is_multiple_of(CALLS_BETWEEN_SIGNAL_CHECKS) {
             self.take_outside_signals();
         }
         let record = [self.call_number(), self.clock.instructions].map(u64::to_le_bytes);
         self.digest = xxh3_64_with_seed(record.as_flattened(), self.digest);
-        self.thread_mut().call = Call { started: self.clock.now(), ..Call::default() };
+        self.thread_mut().call = Call { started: self.clock.now(), is_legacy, ..Call::default() };
         self.attempt_call();
     }
 
     /// Tries the thread's call, for the first time or again after it was blocked.
     pub fn attempt_call(&mut self) {
-        let (number, arguments) =
-            (self.call_number(), ARGUMENT_REGISTERS.map(|register| self.thread().registers[register]));
-        let outcome = table::dispatch(self, number, arguments).unwrap_or_else(|| self.missing_call(number));
+        let (asked, call) = (self.call_number(), self.decode_call());
+        let outcome = call.and_then(|(number, arguments)| table::dispatch(self, number, arguments));
+        let outcome = outcome.unwrap_or_else(|| self.missing_call());
         self.thread_mut().call.blocked = if let Err(Unfinished::Blocked(wait)) = outcome { Some(wait) } else { None };
         match outcome {
             Err(Unfinished::Blocked(_)) => return,
@@ -61,11 +70,23 @@ impl Kernel {
             Err(Unfinished::Interrupted) if self.next_handler_restarts() => self.registers_mut().rip -= SYSCALL_LENGTH,
             Err(Unfinished::Interrupted) => self.registers_mut()[Rax] = Errno::EINTR.negated(),
         }
-        self.trace(|kernel| trace::line(kernel, number, arguments, outcome));
+        match call {
+            Some((number, arguments)) => self.trace(|kernel| trace::line(kernel, number, arguments, outcome)),
+            None => self.trace(|_| format!("{} = -1 ENOSYS", legacy::name(asked))),
+        }
     }
 
     pub fn call_name(&self) -> String {
-        names::name(self.call_number())
+        self.decode_call().map_or_else(|| legacy::name(self.call_number()), |(number, _)| names::name(number))
+    }
+
+    /// The number and arguments of the thread's call, in 64-bit terms.
+    fn decode_call(&self) -> Option<(u64, [u64; 6])> {
+        let Thread { registers, call, .. } = self.thread();
+        match call.is_legacy {
+            true => legacy::translate(registers),
+            false => Some((self.call_number(), ARGUMENT_REGISTERS.map(|register| registers[register]))),
+        }
     }
 
     /// Gives the tracer a line, which is only written if there is a tracer.
@@ -79,9 +100,9 @@ impl Kernel {
         (self.thread().registers[Rax] as u32).into()
     }
 
-    fn missing_call(&mut self, number: u64) -> Outcome {
+    fn missing_call(&mut self) -> Outcome {
         if self.clues.missing_calls.len() < MISSING_CALLS_KEPT {
-            self.clues.missing_calls.insert(names::name(number));
+            self.clues.missing_calls.insert(self.call_name());
         }
         Err(Errno::ENOSYS.into())
     }

@@ -4,8 +4,8 @@
 
 use super::argument::{Sort, types};
 use super::attributes::Subject::{Named, Open};
-use super::identity::keep_ids;
-use super::io::Buffers;
+use super::identity::{keep_ids, priorities};
+use super::io::{Buffers, TypeAt};
 use super::paths::{AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW};
 use super::time::CLOCK_MONOTONIC;
 use super::zero;
@@ -55,7 +55,14 @@ system_calls! { k;
         k.with_options(Kernel::write, fd, Buffers::List(list, count), at, flags);
     8 lseek(fd: Int, distance: Long, whence: Int) => k.seek(fd, distance, whence);
     40 sendfile(to: Int, from: Int, offset: Pointer, size: Size) => k.send_file(to, from, offset, size);
-    217 getdents64(fd: Int, buffer: Pointer, size: Size) => k.read_directory(fd, buffer, size);
+    326 copy_file_range(from: Int, from_at: Pointer, to: Int, to_at: Pointer, size: Size, flags: Flags) =>
+        k.copy_file_range((from, from_at), (to, to_at), size, flags);
+    78 getdents(fd: Int, buffer: Pointer, size: Size) => k.read_directory(fd, buffer, size, TypeAt::End);
+    217 getdents64(fd: Int, buffer: Pointer, size: Size) => k.read_directory(fd, buffer, size, TypeAt::Start);
+    162 sync() => zero(k.write_back_all());
+    306 syncfs(fd: Int) => zero(k.file(fd).and_then(|_| k.write_back_all()));
+    277 sync_file_range(fd: Int, _offset: Long, _length: Long, _flags: Flags) => k.sync_file(fd);
+    187 readahead(fd: Int, _offset: Long, _length: Size) => k.advise_file(fd);
     74 fsync(fd: Int) => k.sync_file(fd);
     75 fdatasync(fd: Int) => k.sync_file(fd);
     76 truncate(path: Text, length: Long) => k.truncate_path(path, length);
@@ -226,9 +233,12 @@ system_calls! { k;
     97 getrlimit(resource: Int, out: Pointer) => k.resource_limit(0, resource, 0, out);
     160 setrlimit(resource: Int, new: Pointer) => k.resource_limit(0, resource, new, 0);
     302 prlimit64(pid: Int, resource: Int, new: Pointer, old: Pointer) => k.resource_limit(pid, resource, new, old);
-    // The kernel's form of a niceness of zero.
-    140 getpriority(_which: Int, _who: Int) => Ok(20);
-    141 setpriority(_which: Int, _who: Int, _niceness: Int) => Ok(0);
+    // A negative result would be an error, so the kernel counts niceness down from 20.
+    140 getpriority(_which: Int, _who: Int) => Ok((20 - k.process().niceness) as u64);
+    141 setpriority(_which: Int, _who: Int, niceness: Int) => k.set_niceness(niceness);
+    143 sched_getparam(pid: Int, out: Pointer) => k.own_pid(pid).and_then(|_| zero(k.store_bytes(out, &[0; 4])));
+    146 sched_get_priority_max(policy: Int) => priorities(policy).map(|range| *range.end());
+    147 sched_get_priority_min(policy: Int) => priorities(policy).map(|range| *range.start());
     145 sched_getscheduler(pid: Int) => k.own_pid(pid).and(Ok(0));
     204 sched_getaffinity(pid: Int, size: Size, out: Pointer) => k.get_affinity(pid, size, out);
     203 sched_setaffinity(pid: Int, _size: Size, set: Pointer) => k.set_affinity(pid, set);
@@ -239,9 +249,8 @@ system_calls! { k;
     // These two tell the kernel whom to wake when a thread ends, and a lone thread leaves nobody.
     218 set_tid_address(_address: Pointer) => Ok(k.thread().tid as u64);
     273 set_robust_list(_head: Pointer, _size: Size) => Ok(0);
-    // Libraries try these and do well without, so they would not explain a failure.
+    // Libraries try this and do well without, so it would not explain a failure.
     334 rseq(_area: Pointer, _size: Size) => Err(Errno::ENOSYS.into());
-    326 copy_file_range(_from: Int, _offset: Pointer, _to: Int) => Err(Errno::ENOSYS.into());
 }
 
 #[cfg(test)]

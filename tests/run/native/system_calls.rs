@@ -39,6 +39,20 @@ fn pages_past_the_end_of_a_file() {
 }
 
 #[test]
+fn less_common_calls() {
+    matches_linux("uncommon.c", &BOTH_LIBRARIES);
+}
+
+#[test]
+fn calls_through_int_0x80() {
+    let folder = build("legacy.s", "gcc -static -nostdlib");
+    let outcome = run(&folder, &["--strace", "./guest"]);
+    outcome.failed(38, "write(1, \"hi\\n\", 3) = 3\n");
+    outcome.failed(38, "does not have: number 88 of int $0x80");
+    assert_eq!(outcome.stdout, "hi\n");
+}
+
+#[test]
 fn signals_pipes_and_timers() {
     matches_linux("signals.c", &BOTH_LIBRARIES);
 }
