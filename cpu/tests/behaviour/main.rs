@@ -1,0 +1,8 @@
+//! Small programs with known outcomes, each run on every engine.
+
+mod address_spaces;
+mod changing_code;
+mod counting;
+mod faults;
+mod guest;
+mod observing;
