@@ -1,5 +1,8 @@
 //! The processor of mini64: guest memory, an x86-64 interpreter and a JIT compiler.
 
+// Some of what the JIT needs has no other use.
+#![cfg_attr(not(feature = "jit"), allow(dead_code, unused_imports))]
+
 mod float;
 mod instruction;
 mod interpreter;

@@ -72,6 +72,9 @@ pub enum Violation {
     /// A software interrupt. 32-bit Linux uses number 0x80 for system calls.
     #[error("software interrupt {0:#x}, which 64-bit programs cannot use")]
     Interrupt(u8),
+    /// A selector other than the one that the segment register has.
+    #[error("change of segment")]
+    Segment,
     /// An instruction of more than 15 bytes.
     #[error("instruction is too long")]
     TooLong,

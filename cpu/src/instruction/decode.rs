@@ -69,8 +69,9 @@ fn convert(raw: &iced::Instruction) -> Instruction {
         uses_mmx: false,
         branch: branch_kind(raw),
         stack_width: match raw.code() {
-            Code::Leavew | Code::Enterw_imm16_imm8 => Width::Word,
-            Code::Enterq_imm16_imm8 => Width::Qword,
+            Code::Leavew | Code::Enterw_imm16_imm8 | Code::Retfw | Code::Retfw_imm16 | Code::Iretw => Width::Word,
+            Code::Retfd | Code::Retfd_imm16 | Code::Iretd => Width::Dword,
+            Code::Enterq_imm16_imm8 | Code::Retfq | Code::Retfq_imm16 => Width::Qword,
             _ => Width::of_size(raw.stack_pointer_increment().unsigned_abs() as usize),
         },
     };
@@ -90,6 +91,7 @@ fn convert(raw: &iced::Instruction) -> Instruction {
                     instruction.immediate = value;
                     (Place::Immediate, Register::Rax, immediate_size(kind))
                 }
+                Err(_) if is_far(raw) => (Place::FarPointer, Register::Rax, raw.memory_size().size()),
                 Err(_) => (Place::Memory, Register::Rax, raw.memory_size().size()),
             },
         };
@@ -171,8 +173,14 @@ fn address(raw: &iced::Instruction) -> Address {
     }
 }
 
+fn is_far(raw: &iced::Instruction) -> bool {
+    let returns = raw.flow_control() == FlowControl::Return && raw.mnemonic() != Mnemonic::Ret;
+    returns || raw.is_call_far_indirect() || raw.is_jmp_far_indirect()
+}
+
 fn branch_kind(raw: &iced::Instruction) -> Option<BranchKind> {
     match raw.flow_control() {
+        _ if is_far(raw) => None,
         FlowControl::ConditionalBranch => Some(BranchKind::Conditional),
         FlowControl::UnconditionalBranch => Some(BranchKind::Jump),
         FlowControl::IndirectBranch => Some(BranchKind::IndirectJump),

@@ -58,7 +58,6 @@ impl Level {
             Lahf | Sahf => return self >= Level::V2,
             // Processors without these features see no-ops.
             Endbr32 | Endbr64 | Rdsspd | Rdsspq | Prefetch | Prefetchw => return true,
-            _ if instruction.is_call_far_indirect() || instruction.is_jmp_far_indirect() => return false,
             _ => {}
         }
         instruction.cpuid_features().iter().all(|needed| match needed {

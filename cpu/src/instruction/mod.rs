@@ -24,6 +24,8 @@ pub enum Place {
     Mmx,
     X87,
     Segment,
+    /// Memory that holds the target of a far jump or call.
+    FarPointer,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -111,7 +113,8 @@ impl Instruction {
 
     /// Whether it names no register that compiled code knows nothing of.
     pub fn is_ordinary(&self) -> bool {
-        !self.uses_mmx && self.operands[..2].iter().all(|operand| operand.place != Place::Segment)
+        !self.uses_mmx
+            && self.operands[..2].iter().all(|operand| !matches!(operand.place, Place::Segment | Place::FarPointer))
     }
 
     /// Whether the instruction may go on elsewhere, count as several, or need to know the count.
@@ -119,6 +122,8 @@ impl Instruction {
         use Mnemonic::*;
         self.branch.is_some()
             || self.repeat != Repeat::Once
-            || matches!(self.mnemonic, Syscall | Int3 | Int1 | Int | Rdtsc | Rdtscp | Popf | Popfq | Hlt)
+            || matches!(self.mnemonic, Syscall | Int3 | Int1 | Int | Rdtsc | Rdtscp | Popf | Popfq)
+            || matches!(self.mnemonic, Retf | Iret | Iretd | Iretq)
+            || self.operands[0].place == Place::FarPointer
     }
 }

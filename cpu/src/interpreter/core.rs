@@ -89,7 +89,10 @@ impl Core {
         let instruction = &rest[0].instruction;
         let completed = !matches!(self.pause, Some(Pause::Uncached | Pause::Stop(Stop::Fault(_))));
         self.budget += rest.len() as i64 - i64::from(completed);
-        self.registers.rip = if completed { instruction.next } else { instruction.address() };
+        // An instruction that pauses after completing ends its block, so `rip` is right already.
+        if !completed {
+            self.registers.rip = instruction.address();
+        }
         if let Some(Pause::Stop(Stop::Fault(fault))) = &mut self.pause {
             refine(fault, instruction);
         }
@@ -156,10 +159,11 @@ fn refine(fault: &mut Fault, instruction: &Instruction) {
     if is_canonical(address) {
         return;
     }
-    let has_memory_operand = instruction.operands.iter().any(|operand| operand.place == Place::Memory);
+    let has_memory_operand =
+        instruction.operands.iter().any(|operand| matches!(operand.place, Place::Memory | Place::FarPointer));
     let through_stack = match (instruction.mnemonic, access) {
         (Push | Call, Access::Write) | (Pop, Access::Read) => true,
-        (Ret | Leave | Enter | Pushf | Pushfq | Popf | Popfq, _) => true,
+        (Ret | Retf | Iret | Iretd | Iretq | Leave | Enter | Pushf | Pushfq | Popf | Popfq, _) => true,
         _ => has_memory_operand && matches!(instruction.memory.base, Register::Rsp | Register::Rbp),
     };
     *fault =

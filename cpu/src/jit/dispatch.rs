@@ -86,16 +86,14 @@ impl Context {
                 }
                 self.enter(code);
                 (depth, is_start) = (depth - 1, false);
-                id = self
-                    .interpreter
-                    .core
-                    .pause
-                    .is_none()
-                    .then(|| self.interpreter.blocks.find(&mut self.interpreter.core))??;
+                if self.interpreter.core.pause.is_some() {
+                    return None;
+                }
+                id = self.interpreter.blocks.find(&mut self.interpreter.core)?;
                 continue;
             }
             let (core, block) = (&mut self.interpreter.core, &self.interpreter.blocks[id]);
-            if !core.run_block(block) {
+            if core.pause.is_some() || !core.run_block(block) {
                 return None;
             }
             let address = core.registers.rip;
@@ -124,6 +122,6 @@ impl Context {
             self.warm(id);
         }
         let (profile, core) = (self.jit.translations.profile(id), &self.interpreter.core);
-        (profile.code != 0 && core.budget >= profile.size.into() && core.pause.is_none()).then_some(profile.code)
+        (profile.code != 0 && core.budget >= profile.size.into()).then_some(profile.code)
     }
 }

@@ -23,7 +23,8 @@ use crate::memory::{Bookmark, CachedRange};
 
 /// What a region returns when the core has paused. It is not canonical, so no `ret` can go there.
 const PAUSED: u64 = 1 << 63;
-const MAX_SITES: usize = 1 << 19;
+/// Test builds have few enough to run out, and so exercise eviction.
+const MAX_SITES: usize = if cfg!(debug_assertions) { 1 << 16 } else { 1 << 19 };
 
 /// Everything that compiled code can reach, at fixed offsets from one pointer.
 #[repr(C)]

@@ -8,16 +8,30 @@ use rustc_hash::FxHashMap;
 use super::sites::Habit;
 use super::translations::Translations;
 use crate::BranchKind;
+use crate::instruction::Instruction;
 use crate::interpreter::{BlockId, Interpreter, Op};
 
 /// The most instructions in a region. It bounds the time to compile one.
 const MAX_SIZE: usize = 2000;
 /// The same when code is compiled before it has ever run.
 const MAX_UNSEEN_SIZE: usize = 48;
+/// How many instructions that are compiled already a frugal region may take.
+const MAX_REPEATED: usize = 100;
 /// An indirect jump with more targets than this goes through the switch.
 const MAX_COMPARED_TARGETS: usize = 2;
 /// How far the switch's targets may lie from the middle one.
 const SWITCH_REACH: u64 = 1 << 16;
+
+/// How far a region may grow.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    /// Over all that was seen to run.
+    Whole,
+    /// Hardly into what other regions have, because more work is waiting.
+    Frugal,
+    /// A little way, even into blocks that have not run yet.
+    Unseen,
+}
 
 pub struct Node {
     pub block: BlockId,
@@ -61,13 +75,13 @@ pub struct Region {
 }
 
 impl Region {
-    /// With `unseen`, it also takes blocks that have not run yet.
     pub fn grow(
         entry: BlockId,
         interpreter: &mut Interpreter,
         translations: &mut Translations,
-        unseen: bool,
+        scope: Scope,
     ) -> Region {
+        let (unseen, mut repeated) = (scope == Scope::Unseen, 0);
         let mut region = Region {
             entry,
             nodes: Vec::new(),
@@ -88,17 +102,21 @@ impl Region {
             let found = if unseen { blocks.get_or_decode(core, start) } else { blocks.get(start) };
             let Some(id) = found.filter(|_| !region.by_start.contains_key(&start)) else { continue };
             let (profile, weight) = (translations.profile(id), f32::from_bits(weight));
+            if scope == Scope::Frugal && !profile.dependents.is_empty() && id != entry {
+                if repeated >= MAX_REPEATED {
+                    continue;
+                }
+                repeated += blocks[id].ops.len();
+            }
             let [fell_through, taken] = profile.exits.map(|count| count as f32 + f32::from(unseen));
             let taken_share = taken / (fell_through + taken).max(1.0);
             let last = blocks[id].ops[blocks[id].ops.len() - 1].instruction;
-            let followers = match last.branch {
-                None | Some(BranchKind::Call | BranchKind::IndirectCall) => vec![(last.next, 1.0)],
-                Some(BranchKind::Jump) => vec![(last.immediate, 1.0)],
-                Some(BranchKind::Conditional) => vec![(last.immediate, taken_share), (last.next, 1.0 - taken_share)],
-                Some(BranchKind::IndirectJump) => translations.target_shares(id, blocks),
-                Some(BranchKind::Return) => Vec::new(),
+            let targets = targets(&last, &profile.targets);
+            let shares = match last.branch {
+                Some(BranchKind::Conditional) => vec![taken_share, 1.0 - taken_share],
+                _ => translations.shares_of(&targets, blocks),
             };
-            let followers = followers.into_iter().filter(|&(_, share)| share > 0.0);
+            let followers = targets.into_iter().zip(shares).filter(|&(_, share)| share > 0.0);
             waiting.extend(followers.map(|(address, share)| ((weight * share).to_bits(), address)));
             region.size += blocks[id].ops.len();
             region.by_start.insert(start, region.nodes.len());
@@ -146,13 +164,7 @@ impl Region {
             let last = node.ops[node.ops.len() - 1].instruction;
             let addresses = node.ops.iter().map(|op| op.instruction.address());
             self.habits.extend(addresses.filter_map(|address| Some((address, *translations.habits.get(&address)?))));
-            let mut targets = match last.branch {
-                None | Some(BranchKind::Call | BranchKind::IndirectCall) => vec![last.next],
-                Some(BranchKind::Jump) => vec![last.immediate],
-                Some(BranchKind::Conditional) => vec![last.immediate, last.next],
-                Some(BranchKind::IndirectJump) => translations.profile(node.block).targets.clone(),
-                Some(BranchKind::Return) => Vec::new(),
-            };
+            let mut targets = targets(&last, &translations.profile(node.block).targets);
             let outside = targets.iter().copied().filter(|&target| self.node_at(target).is_none());
             let callee = (last.branch == Some(BranchKind::Call)).then_some(last.immediate);
             let links: Vec<_> =
@@ -207,6 +219,17 @@ impl Region {
             }
         }
         self.order.reverse();
+    }
+}
+
+/// Where a block that ends with `last` can go on, within its function. A branch's target comes first.
+fn targets(last: &Instruction, seen: &[u64]) -> Vec<u64> {
+    match last.branch {
+        None | Some(BranchKind::Call | BranchKind::IndirectCall) => vec![last.next],
+        Some(BranchKind::Jump) => vec![last.immediate],
+        Some(BranchKind::Conditional) => vec![last.immediate, last.next],
+        Some(BranchKind::IndirectJump) => seen.to_vec(),
+        Some(BranchKind::Return) => Vec::new(),
     }
 }
 

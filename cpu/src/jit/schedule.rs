@@ -5,7 +5,7 @@ use std::rc::Weak;
 
 use super::arena::Arena;
 use super::compiler::{Compiled, Compiler, Host, Job};
-use super::region::Region;
+use super::region::{Region, Scope};
 use super::sites::Site;
 use super::stubs::Stubs;
 use super::{Context, MAX_SITES};
@@ -107,7 +107,15 @@ impl Context {
 
     fn submit(&mut self, entry: BlockId) {
         let translations = &mut self.jit.translations;
-        let region = Region::grow(entry, &mut self.interpreter, translations, self.jit.is_eager);
+        let is_waiting = translations.candidates.len() > 1 && translations.profile(entry).code == 0;
+        let scope = if self.jit.is_eager {
+            Scope::Unseen
+        } else if is_waiting {
+            Scope::Frugal
+        } else {
+            Scope::Whole
+        };
+        let region = Region::grow(entry, &mut self.interpreter, translations, scope);
         region.nodes.iter().for_each(|node| translations.profile(node.block).jobs += 1);
         if let Some(shop) = &mut self.jit.workshop {
             shop.owners.push_back(translations.owner().clone());

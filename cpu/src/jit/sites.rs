@@ -37,13 +37,16 @@ pub struct Reach {
     pub offsets: Range<i64>,
     pub access: Access,
     pub lookup: Lookup,
+    /// What was known of the instruction when it was compiled.
+    pub habit: Habit,
     pub misses: u32,
 }
 
 /// Where a check finds its range.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lookup {
-    /// In the site's own slot, which holds the range of base values that pass.
+    /// In the site's own slot, which holds the range of base values that pass. Its start is negated,
+    /// which saves the check an instruction.
     Slot,
     /// The base is fixed, so the slot need only say whether it passes, and where it is on the host.
     Constant,
@@ -128,15 +131,13 @@ impl Context {
                 Habit::Roaming
             }
         };
-        reach.misses = reach.misses.saturating_add(1);
-        let (misses, instruction, entry, code) = (reach.misses, reach.instruction, reach.entry, reach.lookup);
+        reach.misses = reach.misses.wrapping_add(1);
         let mut is_replaced = false;
-        if misses % MISSES_TOLERATED == 0 {
-            let known = self.jit.translations.habits.entry(instruction).or_default();
+        if reach.misses.is_multiple_of(MISSES_TOLERATED) && habit > reach.habit {
+            let known = self.jit.translations.habits.entry(reach.instruction).or_default();
             *known = habit.max(*known);
-            if habit == Habit::Roaming || code != Lookup::Table {
-                is_replaced = self.blame(entry, site, MISSES_TOLERATED);
-            }
+            let entry = reach.entry;
+            is_replaced = self.blame(entry, site, MISSES_TOLERATED);
         }
         // A loop would run on in the old code for ever, so it is sent round by the interpreter.
         found.is_some() && !is_replaced

@@ -117,14 +117,13 @@ impl Translations {
         }
     }
 
-    /// The targets of an indirect jump, with a guess at how often each is taken.
-    pub fn target_shares(&mut self, jump: BlockId, blocks: &BlockCache) -> Vec<(u64, f32)> {
-        let targets = self.profile(jump).targets.clone();
+    /// Guesses how often a jump goes to each of its targets, from how often those have run.
+    pub fn shares_of(&mut self, targets: &[u64], blocks: &BlockCache) -> Vec<f32> {
         let mut runs =
-            |target| blocks.get(target).map_or(0.0, |id| self.profile(id).exits.map(|count| count as f32).iter().sum());
-        let counted: Vec<(u64, f32)> = targets.into_iter().map(|target| (target, runs(target) + 1.0)).collect();
-        let total: f32 = counted.iter().map(|(_, count)| count).sum();
-        counted.into_iter().map(|(target, count)| (target, count / total)).collect()
+            |target| blocks.get(target).map_or([0; 2], |id| self.profile(id).exits).map(|count| count as f32);
+        let counts: Vec<f32> = targets.iter().map(|&target| runs(target).iter().sum::<f32>() + 1.0).collect();
+        let total: f32 = counts.iter().sum();
+        counts.into_iter().map(|count| count / total).collect()
     }
 
     pub fn link_address(&mut self, target: u64) -> u64 {

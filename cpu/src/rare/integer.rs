@@ -82,7 +82,6 @@ pub fn compare_and_exchange_pair(cpu: &mut Cpu, i: &Instruction, width: Width) -
         write_register(cpu, Rax, found.lane(width, 0));
         write_register(cpu, Rdx, found.lane(width, 1));
     }
-    let status = cpu.registers.rflags() & !Flag::Zero.mask() | u64::from(found == expected) << Flag::Zero as u64;
-    cpu.registers.flags.set_status(status);
+    cpu.registers.flags.set(Flag::Zero, found == expected);
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod crypto;
 mod integer;
 mod masked;
+mod segments;
 mod state;
 mod strings;
 mod system;
@@ -65,8 +66,21 @@ rare_meanings! { general(i):
     Sahf => system::store_flags;
     Cld => system::set_direction(0);
     Std => system::set_direction(DIRECTION);
-    Mov | Push if i.operands[usize::from(i.mnemonic == Mnemonic::Mov)].place == Place::Segment => system::read_segment;
-    Mov | Pop if i.operands[0].place == Place::Segment => system::write_segment;
+
+    Mov | Push if i.operands[usize::from(i.mnemonic == Mnemonic::Mov)].place == Place::Segment => segments::read_register;
+    Mov | Pop if i.operands[0].place == Place::Segment => segments::write_register;
+    Jmp | Call if i.operands[0].place == Place::FarPointer => segments::far_jump_or_call;
+    Retf => segments::far_return(false);
+    Iret | Iretd | Iretq => segments::far_return(true);
+    Lss => segments::load_far_pointer(segments::SS);
+    Lfs => segments::load_far_pointer(segments::FS);
+    Lgs => segments::load_far_pointer(segments::GS);
+    Lar | Lsl | Verr | Verw => segments::inspect;
+    Sldt => segments::store_constant(0);
+    Str => segments::store_constant(0x40);
+    Smsw => segments::store_constant(0x8005_0033);
+    Sgdt => segments::store_table(0xffff_ffff_fffe_0000);
+    Sidt => segments::store_table(0xffff_ffff_ffff_0000);
 
     Enter => integer::enter;
     Xlatb => integer::translate;

@@ -1,17 +1,13 @@
 //! Instructions that deal with the processor itself, or leave it for the kernel.
 
-use crate::Register::{FsBase, GsBase, R11, Rax, Rbx, Rcx, Rdx, Rsp};
+use crate::Register::{R11, Rax, Rbx, Rcx, Rdx, Rsp};
 use crate::instruction::{Instruction, Mnemonic};
 use crate::interpreter::{Cpu, Pause};
-use crate::ops::{Flag, Machine, Step, Width};
+use crate::ops::{Flag, Int, Machine, Step};
 use crate::registers::extended::part;
 use crate::registers::flags::{DIRECTION, TRAP};
-use crate::semantics::operands::{address, peek, push, read, write};
+use crate::semantics::operands::{address, peek, push};
 use crate::{Access, Fault, Stop, Violation};
-
-/// The selectors that Linux gives a process.
-const CODE_SELECTOR: u64 = 0x33;
-const DATA_SELECTOR: u64 = 0x2b;
 
 pub fn system_call(cpu: &mut Cpu, i: &Instruction) -> Step {
     cpu.registers[Rcx] = i.next;
@@ -69,7 +65,11 @@ pub fn pop_flags(cpu: &mut Cpu, i: &Instruction) -> Step {
     let top = cpu.register(Rsp);
     let (flags, top) = peek(cpu, top, i.stack_width)?;
     cpu.set_register(Rsp, top);
-    let kept = cpu.registers.rflags() & !i.stack_width.mask();
+    change_flags(cpu, flags)
+}
+
+pub fn change_flags(cpu: &mut Cpu, flags: Int<u64>) -> Step {
+    let kept = cpu.registers.rflags() & !flags.width.mask();
     cpu.registers.set_rflags(kept | flags.bits);
     if cpu.registers.flags.control & TRAP != 0 { cpu.pause(Pause::Check) } else { Ok(()) }
 }
@@ -87,33 +87,5 @@ pub fn store_flags(cpu: &mut Cpu, _: &Instruction) -> Step {
 
 pub fn set_direction(cpu: &mut Cpu, _: &Instruction, direction: u32) -> Step {
     cpu.registers.flags.control = cpu.registers.flags.control & !DIRECTION | direction;
-    Ok(())
-}
-
-/// In the order of their encoding: `es`, `cs`, `ss`, `ds`, `fs` and `gs`.
-fn selector(number: usize) -> u64 {
-    [0, CODE_SELECTOR, DATA_SELECTOR].get(number).copied().unwrap_or(0)
-}
-
-pub fn read_segment(cpu: &mut Cpu, i: &Instruction) -> Step {
-    if i.mnemonic == Mnemonic::Push {
-        return push(cpu, cpu.constant(i.stack_width, selector(i.operands[0].number())));
-    }
-    write(cpu, i, 0, cpu.constant(i.operands[0].width, selector(i.operands[1].number())))
-}
-
-/// There are no other segments, so only loading the selector that is already there is allowed.
-pub fn write_segment(cpu: &mut Cpu, i: &Instruction) -> Step {
-    let top = cpu.register(Rsp);
-    let (value, top) =
-        if i.mnemonic == Mnemonic::Pop { peek(cpu, top, i.stack_width)? } else { (read(cpu, i, 1)?, top) };
-    let number = i.operands[0].number();
-    if value.to(Width::Word).bits != selector(number) {
-        return cpu.fault(Fault::Protection(Violation::Privileged));
-    }
-    cpu.set_register(Rsp, top);
-    if number >= 4 {
-        cpu.registers[[FsBase, GsBase][number % 2]] = 0;
-    }
     Ok(())
 }

@@ -1,9 +1,9 @@
 //! The searching instructions of SSE4.
 
-use crate::Register::{self, Rax, Rcx, Rdx};
+use crate::Register::{Rax, Rcx, Rdx};
 use crate::instruction::{Instruction, Operand};
 use crate::interpreter::Cpu;
-use crate::ops::{Flag, FlagUpdate, Int, Lanes, Machine, Step, Width};
+use crate::ops::{Flag, FlagUpdate, Int, Lanes, Lanewise, Machine, Step, Width};
 use crate::semantics::vector::{binary, read_vector, unary, write_register};
 
 /// Compares two strings of up to 16 characters as the immediate says, and sets the flags. Returns one
@@ -11,29 +11,31 @@ use crate::semantics::vector::{binary, read_vector, unary, write_register};
 fn compare(cpu: &mut Cpu, i: &Instruction, length_width: Option<Width>) -> Step<(u32, Width)> {
     let control = i.immediate;
     let width = if control & 1 == 0 { Width::Byte } else { Width::Word };
-    let lanes = width.lanes();
-    let mut string = |number: usize, length: Register| -> Step<([i32; 16], usize)> {
-        let vector = read_vector(cpu, i, number)?[0];
-        let characters: [i32; 16] =
-            std::array::from_fn(|at| vector.lane(width, at % lanes).extend(Width::Dword, control & 2 != 0).bits as i32);
-        let length = match length_width {
-            Some(length_width) => length_width.signed(cpu.registers[length]).unsigned_abs().min(lanes as u64) as usize,
-            None => characters[..lanes].iter().position(|&character| character == 0).unwrap_or(lanes),
-        };
-        Ok((characters, length))
+    let (lanes, first_bits) = (width.lanes(), |count: usize| (1u32 << count) - 1);
+    let equal = |a: u128, b: u128| a.lanewise(Lanewise::Equal, width, b).signs(width).bits as u32;
+    let (pattern, text) = (read_vector(cpu, i, 0)?[0], read_vector(cpu, i, 1)?[0]);
+    let [first_length, second_length] = [(pattern, Rax), (text, Rdx)].map(|(string, length)| match length_width {
+        Some(length_width) => length_width.signed(cpu.registers[length]).unsigned_abs().min(lanes as u64) as usize,
+        None => (equal(string, 0).trailing_zeros() as usize).min(lanes),
+    });
+    let (in_pattern, in_text) = (first_bits(first_length), first_bits(second_length));
+    let repeated = |at: usize| pattern.shuffle(width, pattern, |_| at);
+    let at_least = |a: u128, b| {
+        equal(a.lanewise(if control & 2 == 0 { Lanewise::Maximum } else { Lanewise::MaximumSigned }, width, b), a)
     };
-    let ((first, first_length), (second, second_length)) = (string(0, Rax)?, string(1, Rdx)?);
-    let (pattern, text) = (&first[..first_length], &second[..second_length]);
-    let matches_at = |at: usize| match control >> 2 & 3 {
-        0 => text.get(at).is_some_and(|character| pattern.contains(character)),
-        1 => text
-            .get(at)
-            .is_some_and(|character| pattern.chunks_exact(2).any(|ends| (ends[0]..=ends[1]).contains(character))),
-        2 => pattern.get(at) == text.get(at),
-        _ => pattern.iter().zip(at..lanes).all(|(character, at)| text.get(at) == Some(character)),
+    let matches = match control >> 2 & 3 {
+        // Any of the pattern's characters; any of its ranges; the same character; the whole pattern from here.
+        0 => in_text & (0..first_length).fold(0, |found, at| found | equal(text, repeated(at))),
+        1 => {
+            in_text
+                & (0..first_length / 2)
+                    .fold(0, |found, n| found | at_least(text, repeated(2 * n)) & at_least(repeated(2 * n + 1), text))
+        }
+        2 => equal(pattern, text) & in_pattern & in_text | !(in_pattern | in_text),
+        _ => (0..first_length)
+            .fold(u32::MAX, |found, at| found & (equal(text, repeated(at)) & in_text | !first_bits(lanes)) >> at),
     };
-    let inverted = [0, lanes, 0, second_length][control as usize >> 4 & 3];
-    let found = (0..lanes).map(|at| u32::from(matches_at(at)) << at).sum::<u32>() ^ ((1 << inverted) - 1);
+    let found = matches & first_bits(lanes) ^ [0, first_bits(lanes), 0, in_text][control as usize >> 4 & 3];
     let truth = |value: bool| Int { bits: u64::from(value), width: Width::Byte };
     cpu.update_flags(FlagUpdate::only([
         (Flag::Carry, truth(found != 0)),

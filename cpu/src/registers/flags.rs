@@ -44,6 +44,10 @@ impl Flags {
         self.control = bits as u32 & CHANGEABLE;
     }
 
+    pub fn set(&mut self, flag: Flag, value: bool) {
+        self.set_status(self.bits() & !flag.mask() | u64::from(value) << flag as u64);
+    }
+
     pub fn set_status(&mut self, bits: u64) {
         *self = Self { left: bits, control: self.control, ..Self::default() };
     }

@@ -98,11 +98,42 @@ impl State {
             }
             state.data[at..].iter_mut().zip(operand).for_each(|(byte, new)| *byte = new);
         }
+        state.plant_selectors(instruction, random);
         if instruction.mnemonic() == Popf || instruction.mnemonic() == Popfq {
             // Flags other than status and direction would stay on in the code that runs the test.
             state.data.iter_mut().for_each(|byte| *byte &= !0x65);
         }
         state
+    }
+
+    /// Random selectors are nearly all invalid, and one of the valid ones would leave 64-bit mode.
+    fn plant_selectors(&mut self, instruction: &Instruction, random: &mut Random) {
+        use Mnemonic::*;
+        let mut selector = |usual: u64| if random.one_in(5) { 0x1234 } else { usual };
+        let (code, stack, flags) = (selector(0x33), selector(0x2b), random.bits() & STATUS_AND_DIRECTION);
+        let (target, operand_size) = (CODE_PAGE + random.below(64), instruction.memory_size().size());
+        let (start, size, words) = match instruction.mnemonic() {
+            Retf | Iret | Iretd | Iretq => {
+                let size = (instruction.code().op_code().operand_size() as usize / 8).clamp(2, 8);
+                (Some(self.registers[Register::Rsp]), size, vec![target, code, flags, DATA + 64, stack])
+            }
+            Lss => (self.address(instruction), operand_size - 2, vec![target, stack]),
+            _ if instruction.is_call_far_indirect() || instruction.is_jmp_far_indirect() => {
+                (self.address(instruction), operand_size - 2, vec![target, code])
+            }
+            Lar | Lsl | Verr | Verw => {
+                let selector = random.pick(&[0, 0x10, 0x23, 0x28, 0x2b, 0x33, 0x1234]);
+                let register = general(instruction.op_register(instruction.op_count() - 1));
+                register.into_iter().for_each(|register| self.registers[register] = selector);
+                (self.address(instruction), 2, vec![selector])
+            }
+            _ => return,
+        };
+        let bytes = words.into_iter().flat_map(|word| word.to_le_bytes().into_iter().take(size));
+        for (offset, byte) in (0..).zip(bytes) {
+            let at = start.map(|start| start.wrapping_add(offset).wrapping_sub(DATA) as usize);
+            at.and_then(|at| self.data.get_mut(at)).into_iter().for_each(|place| *place = byte);
+        }
     }
 
     /// Points the memory operand at a random place. Returns where that is in the data page.

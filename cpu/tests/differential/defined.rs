@@ -42,13 +42,13 @@ pub fn keep_defined(
     match instruction.mnemonic() {
         // Which of several bad places is reported, and how much was done before.
         Fnstenv | Fldenv | Fnsave | Frstor | Fxsave | Fxsave64 | Fxrstor | Fxrstor64 | Xsave | Xsave64 | Xrstor
-        | Xrstor64 | Call
+        | Xrstor64 | Call | Lss | Retf | Iret | Iretd | Iretq
             if has_faulted =>
         {
             (state.data, ending) = (before.data.clone(), Ending::ProtectionFault);
         }
         _ if has_faulted && instruction.is_vsib() => clear_vector(&mut image, instruction.op2_register()),
-        F2xm1 | Fyl2xp1 if is_outside_domain(instruction, before) => return (before.clone(), Ending::Trap),
+        _ if is_outside_domain(instruction, before) => return (before.clone(), Ending::Trap),
         Fcomi | Fcomip | Fucomi | Fucomip => image[X87_STATUS + 1] &= !C1,
         Shld | Shrd if instruction.op_register(1).is_gpr16() && shift_count(instruction, before) > 16 => {
             flags = 0x8d5;
@@ -82,13 +82,17 @@ fn clear_vector(image: &mut [u8], register: iced_x86::Register) {
     [160, 576].into_iter().for_each(|at| image[at + 16 * register.number()..][..16].fill(0));
 }
 
-fn stack_register(state: &State, depth: usize) -> u128 {
+pub fn stack_register(state: &State, depth: usize) -> u128 {
     u128::from_le_bytes(state.registers.extended_state().as_chunks().0[X87_STACK / 16 + depth])
 }
 
 /// `f2xm1` is defined from -1 to 1, and `fyl2xp1` to about 0.29 either side of zero.
-fn is_outside_domain(instruction: &Instruction, before: &State) -> bool {
-    let limit = if instruction.mnemonic() == F2xm1 { 0x3fff_8000 } else { 0x3ffd_95f6 };
+pub fn is_outside_domain(instruction: &Instruction, before: &State) -> bool {
+    let limit = match instruction.mnemonic() {
+        F2xm1 => 0x3fff_8000,
+        Fyl2xp1 => 0x3ffd_95f6,
+        _ => return false,
+    };
     stack_register(before, 0) & !(1 << 79) > limit << 48
 }
 
@@ -97,27 +101,5 @@ fn shift_count(instruction: &Instruction, before: &State) -> u64 {
         before.registers[Register::Rcx]
     } else {
         instruction.immediate(2)
-    }
-}
-
-/// Whether approximate results are as close as the manuals promise.
-pub fn is_close(instruction: &Instruction, before: &State, ours: &State, theirs: &State) -> bool {
-    if is_estimate(instruction) {
-        let lanes =
-            |state: &State| bytemuck::cast::<_, [u32; 8]>(state.registers.vector[instruction.op0_register().number()]);
-        // An error of 1.5 / 2^12 is 6144 units in the last place. Around the smallest normal, either may give zero.
-        let is_tiny = |bits: u32| bits & 0x7fff_ffff < 0x0080_2000;
-        lanes(ours).into_iter().zip(lanes(theirs)).all(|(a, b)| a.abs_diff(b) <= 6144 || is_tiny(a) && is_tiny(b))
-    } else if matches!(instruction.mnemonic(), F2xm1 | Fyl2xp1) && is_outside_domain(instruction, before) {
-        true
-    } else if is_transcendental(instruction) {
-        // Without the integer bit, neighbouring floats are neighbouring integers.
-        let rank = |state: &State, depth: usize| {
-            let bits = stack_register(state, depth);
-            bits >> 64 << 63 | bits & (u128::MAX >> 65)
-        };
-        (0..2).all(|depth| rank(ours, depth).abs_diff(rank(theirs, depth)) <= 2)
-    } else {
-        true
     }
 }

@@ -27,22 +27,16 @@ pub fn all() -> impl Iterator<Item = Code> {
     })
 }
 
-/// Far transfers and the instructions that inspect descriptor tables. mini64 has no segments.
-pub fn needs_segments(code: Code) -> bool {
-    use Mnemonic::*;
-    let inspects = matches!(code.mnemonic(), Lar | Lsl | Verr | Verw | Sgdt | Sidt | Sldt | Str | Smsw);
-    let transfers = matches!(code.mnemonic(), Retf | Iret | Iretd | Iretq | Lss | Lfs | Lgs);
-    inspects || transfers || code.is_call_far_indirect() || code.is_jmp_far_indirect()
-}
-
 /// Encodings whose results depend on the machine, or that would harm the process running the test.
 pub fn cannot_run_natively(code: Code) -> bool {
     use Mnemonic::*;
     let loads_segment = matches!(code, Code::Mov_Sreg_rm16 | Code::Mov_Sreg_r32m16 | Code::Mov_Sreg_r64m16)
         || matches!(code, Code::Popw_FS | Code::Popq_FS | Code::Popw_GS | Code::Popq_GS);
-    let depends_on_vendor =
-        code.mnemonic() == Reservednop && code.op_code().op_code() == 0x0d || code == Code::Movsxd_r16_rm16;
-    loads_segment || depends_on_vendor || matches!(code.mnemonic(), Syscall | Int | Cpuid | Rdtsc | Rdtscp | Xgetbv)
+    let is_wide_far_pointer = matches!(code, Code::Call_m1664 | Code::Jmp_m1664 | Code::Lss_r64_m1664);
+    let is_register_prefetch = code.mnemonic() == Reservednop && code.op_code().op_code() == 0x0d;
+    let depends_on_vendor = is_wide_far_pointer || is_register_prefetch || code == Code::Movsxd_r16_rm16;
+    let asks_the_machine = matches!(code.mnemonic(), Cpuid | Rdtsc | Rdtscp | Xgetbv | Sgdt | Sidt | Sldt | Str | Smsw);
+    loads_segment || depends_on_vendor || asks_the_machine || matches!(code.mnemonic(), Syscall | Int | Lfs | Lgs)
 }
 
 pub struct Encoded {

@@ -8,6 +8,8 @@ mod defined;
 mod emulated;
 mod encodings;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod hardware;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod native;
 mod random;
 mod sequences;

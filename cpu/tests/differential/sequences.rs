@@ -6,7 +6,7 @@ use mini64_cpu::{Engine, Fault, Register, Stop};
 
 use crate::case::{CODE, DATA, State, general, place};
 use crate::emulated::Emulated;
-use crate::encodings::{self, cannot_run_natively, needs_segments};
+use crate::encodings::{self, cannot_run_natively};
 use crate::random::Random;
 
 const PROGRAMS: u64 = 600;
@@ -33,8 +33,7 @@ impl Piece {
 /// The encodings to draw from: one group for each theme, since related instructions interact most.
 fn themes() -> [Vec<Code>; 4] {
     use Mnemonic::*;
-    let usable =
-        |code: &Code| code.flow_control() == FlowControl::Next && !needs_segments(*code) && !cannot_run_natively(*code);
+    let usable = |code: &Code| code.flow_control() == FlowControl::Next && !cannot_run_natively(*code);
     let all: Vec<Code> =
         encodings::all().filter(usable).filter(|code| !matches!(code.mnemonic(), Popf | Popfq)).collect();
     let named = |parts: &[&str], wanted: bool| {

@@ -66,7 +66,7 @@ impl<'a> Emitter<'a> {
             let may_widen = matches!(base, Base::Page(_)) || widened.end - widened.start <= MAX_EXTENT;
             // A load may be made to check for writing only if the store is sure to follow.
             let has_right = access == Access::Read || reach.access == Access::Write;
-            let may_grow = self.region.habit(reach.instruction) != Habit::Refused;
+            let may_grow = reach.habit != Habit::Refused;
             let may_upgrade = may_grow && check.node == self.node && reach.lookup != Lookup::Table;
             if (widened == reach.offsets || may_widen && may_grow) && (has_right || may_upgrade) {
                 reach.offsets = widened;
@@ -74,13 +74,21 @@ impl<'a> Emitter<'a> {
                 return (check.host, offset as i32);
             }
         }
+        let habit = self.region.habit(self.address);
         let lookup = match base {
             Base::Page(_) => Lookup::Constant,
-            Base::Value(_) if self.region.habit(self.address) == Habit::Steady => Lookup::Slot,
+            Base::Value(_) if habit == Habit::Steady => Lookup::Slot,
             Base::Value(_) => Lookup::Table,
         };
-        let reach =
-            Reach { instruction: self.address, entry: self.region.entry, offsets: wanted, access, lookup, misses: 0 };
+        let reach = Reach {
+            instruction: self.address,
+            entry: self.region.entry,
+            offsets: wanted,
+            access,
+            lookup,
+            habit,
+            misses: 0,
+        };
         let site = self.sites.len();
         let host = self.check(base, reach);
         self.path.checks.push(Check { base, site, host, node: self.node });

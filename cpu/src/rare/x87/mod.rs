@@ -24,7 +24,7 @@ fn wait(cpu: &mut Cpu, _: &Instruction) -> Step {
 pub fn in_mmx_mode(cpu: &mut Cpu, i: &Instruction, apply: fn(&mut Cpu, &Instruction) -> Step) -> Step {
     wait(cpu, i)?;
     let step = apply(cpu, i);
-    if matches!(cpu.pause, None | Some(Pause::Stop(Stop::Fault(Fault::SimdFloat)))) {
+    if step.is_ok() || matches!(cpu.pause, Some(Pause::Stop(Stop::Fault(Fault::SimdFloat)))) {
         (cpu.registers.x87.top, cpu.registers.x87.occupied) = (0, u8::MAX);
     }
     step
