@@ -29,7 +29,8 @@ fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let commands = build(folder.path())?;
     println!(
-        "| Workload | Native | QEMU | mini64 | Speed-up | CPU time | `--cpu x86-64-v1` | Native memory | mini64 memory |"
+        "| Workload | Native | QEMU | mini64 | Speed-up | CPU time \
+         | `--cpu x86-64-v1` | Native memory | mini64 memory |"
     );
     println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
     let mut speedups = Vec::new();

@@ -30,6 +30,8 @@ impl Form {
         let size = [8, 4][n % 2];
         Some(match (family, n) {
             (Forms::Single, ..6) => Form { operands: [Some((PLACES[n / 2], size)), None], ..Form::ANY },
+            (Forms::Byte, 0) => Form { operands: [Some((REGISTER, 1)), None], ..Form::ANY },
+            (Forms::Bare, 0) => Form { operands: [Some((Place::Absent, 8)), None], ..Form::ANY },
             (Forms::Pair, ..20) => Form::of(PAIRS[n % 5].0, 8 >> (n / 5), PAIRS[n % 5].1, 8 >> (n / 5)),
             (Forms::Source, ..4) => Form::of(REGISTER, size, PLACES[n / 2], size),
             (Forms::Narrower, ..12) => Form::of(REGISTER, size, PLACES[n / 2 % 2], 1 << (n / 4)),

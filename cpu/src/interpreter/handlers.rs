@@ -67,11 +67,16 @@ fn specialised<R: Meaning, const N: usize>(core: &mut Core, ops: &[Op]) -> usize
     let [op, rest @ ..] = ops else { return 0 };
     match R::apply(&mut Executor::<true>(core), &form::<R, N>().apply(op.instruction)) {
         Ok(()) => run_rest(core, rest),
-        Err(_) => general::<R>(core, ops),
+        Err(_) => start_again::<R>(core, ops),
     }
 }
 
+#[cold]
 #[inline(never)]
+fn start_again<R: Meaning>(core: &mut Core, ops: &[Op]) -> usize {
+    general::<R>(core, ops)
+}
+
 fn general<R: Meaning>(core: &mut Core, ops: &[Op]) -> usize {
     run_first(core, ops, |cpu, i| R::apply(cpu, i))
 }

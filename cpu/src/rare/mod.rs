@@ -33,7 +33,8 @@ pub fn look_up<T: Tier>(i: &Instruction, tier: T) -> Option<T::Output> {
 
 /// Defines a lookup from rows of the form `Mnemonics => function(extra arguments);`.
 macro_rules! rare_meanings {
-    ($name:ident($i:ident): $($($mnemonic:ident)|+ $(if $guard:expr)? => $($function:ident)::+ $(($($argument:expr),*))?;)*) => {
+    ($name:ident($i:ident):
+     $($($mnemonic:ident)|+ $(if $guard:expr)? => $($function:ident)::+ $(($($argument:expr),*))?;)*) => {
         pub(super) fn $name<T: Tier>($i: &Instruction, tier: T) -> Result<T::Output, T> {
             match $i.mnemonic {
                 $($(Mnemonic::$mnemonic)|+ $(if $guard)? => {
@@ -67,7 +68,8 @@ rare_meanings! { general(i):
     Cld => system::set_direction(0);
     Std => system::set_direction(DIRECTION);
 
-    Mov | Push if i.operands[usize::from(i.mnemonic == Mnemonic::Mov)].place == Place::Segment => segments::read_register;
+    Push if i.operands[0].place == Place::Segment => segments::read_register;
+    Mov if i.operands[1].place == Place::Segment => segments::read_register;
     Mov | Pop if i.operands[0].place == Place::Segment => segments::write_register;
     Jmp | Call if i.operands[0].place == Place::FarPointer => segments::far_jump_or_call;
     Retf => segments::far_return(false);

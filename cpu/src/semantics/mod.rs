@@ -33,6 +33,10 @@ pub trait Meaning {
 pub enum Forms {
     /// None stands out.
     Any,
+    /// No operands.
+    Bare,
+    /// One byte register.
+    Byte,
     /// One operand of 32 or 64 bits.
     Single,
     /// Two operands of the same width.

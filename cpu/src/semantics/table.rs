@@ -17,7 +17,7 @@ meanings! {
     Movbe => moves::swap_bytes(1);
     Cbw => moves::widen_accumulator(Byte);
     Cwde => moves::widen_accumulator(Word);
-    Cdqe => moves::widen_accumulator(Dword);
+    Cdqe [Bare] => moves::widen_accumulator(Dword);
     Cwd => moves::spread_sign(Word);
     Cdq => moves::spread_sign(Dword);
     Cqo => moves::spread_sign(Qword);
@@ -27,7 +27,7 @@ meanings! {
     Cmovo | Cmovno | Cmovb | Cmovae | Cmove | Cmovne | Cmovbe | Cmova | Cmovs | Cmovns | Cmovp | Cmovnp | Cmovl
         | Cmovge | Cmovle | Cmovg [Source] => moves::copy_if;
     Seto | Setno | Setb | Setae | Sete | Setne | Setbe | Seta | Sets | Setns | Setp | Setnp | Setl | Setge | Setle
-        | Setg => moves::set_if;
+        | Setg [Byte] => moves::set_if;
     // With one processor and no caches, hints and fences have nothing to do.
     Nop | Reservednop | Pause | Endbr32 | Endbr64 | Rdsspd | Rdsspq | Lfence | Mfence | Sfence | Cldemote | Prefetch
         | Prefetchw | Prefetchnta | Prefetcht0 | Prefetcht1 | Prefetcht2 | Prefetchit0 | Prefetchit1 => moves::nothing;
@@ -90,7 +90,7 @@ meanings! {
     Jo | Jno | Jb | Jae | Je | Jne | Jbe | Ja | Js | Jns | Jp | Jnp | Jl | Jge | Jle | Jg [Conditional]
         => control::jump_if;
     Call [Single] => control::call;
-    Ret => control::return_to_caller;
+    Ret [Bare] => control::return_to_caller;
     Jrcxz | Jecxz => control::jump_if_no_count;
     Loop => control::count_down(None);
     Loope => control::count_down(Some(Condition::Equal));

@@ -36,7 +36,8 @@ pub fn describe(encoded: &Encoded, before: &State, found: &(State, Ending), expe
     let operand = before.address(instruction);
     let differences = found.0.differences(&expected.0, before);
     format!(
-        "{:?} `{instruction}` {bytes:02x?} at {operand:x?}, mxcsr {:#x}, x87 {:02x?}: {:x?}, expected {:x?}\n{differences}",
+        "{:?} `{instruction}` {bytes:02x?} at {operand:x?}, \
+         mxcsr {:#x}, x87 {:02x?}: {:x?}, expected {:x?}\n{differences}",
         instruction.code(),
         before.registers.mxcsr,
         &image[..5],

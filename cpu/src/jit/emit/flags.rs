@@ -124,54 +124,45 @@ impl<'a> Emitter<'a> {
 
     /// Brings the flags in the context up to date.
     pub fn store_flags(&mut self) {
-        let PendingFlags { head, mut layers, stored } = self.path.flags.clone();
+        let PendingFlags { head, layers, stored } = self.path.flags.clone();
         // Storing one layer may destroy the carry that a later one keeps, so those are worked out first.
-        let mut index = stored;
         let mut resolved = layers[..stored].to_vec();
-        while let Some(&layer) = layers.get(index) {
-            match layer.update {
-                FlagUpdate::AllButCarry(outcome) => {
-                    let carry = self.flag(Flag::Carry, index);
-                    resolved.truncate(stored);
-                    resolved.extend(
-                        [FlagUpdate::All(outcome), FlagUpdate::Carry(carry)].map(|update| Layer { update, ..layer }),
-                    );
-                }
-                _ => resolved.push(layer),
+        for (depth, &layer) in layers.iter().enumerate().skip(stored) {
+            if let FlagUpdate::AllButCarry(outcome) = layer.update {
+                let updates = [FlagUpdate::All(outcome), FlagUpdate::Carry(self.flag(Flag::Carry, depth))];
+                resolved.splice(stored.., updates.map(|update| Layer { update, only_if: None }));
+            } else {
+                resolved.push(layer);
             }
-            index += 1;
         }
-        layers = resolved;
-        let is_complete =
-            layers.iter().any(|layer| matches!(layer, Layer { update: FlagUpdate::All(_), only_if: None }));
-        if let Some(head) = head.filter(|_| !is_complete) {
+        let is_complete = |layer: &Layer| matches!(layer, Layer { update: FlagUpdate::All(_), only_if: None });
+        let head = head.filter(|_| !resolved.iter().any(is_complete));
+        if let Some(head) = head {
             self.heads[head].needs_stored_flags = true;
         }
-        for layer in &layers[stored..] {
-            let put = |offset: usize, value: Int<Symbol<'a>>| {
-                let old = || self.ir.int(self.field(integer_type(value.width), FLAGS + offset));
-                self.set_field(
-                    FLAGS + offset,
-                    layer.only_if.map_or(value, |condition| condition.select(value, old())).value(),
-                );
-            };
-            match layer.update {
-                FlagUpdate::All(Outcome { cause, left, right })
-                | FlagUpdate::AllButCarry(Outcome { cause, left, right }) => {
-                    put(
-                        offset_of!(Flags, cause),
-                        self.ir.constant(Width::Dword, cause as u64 | left.width.bits() << 8),
-                    );
-                    put(offset_of!(Flags, left), left.to(Width::Qword));
-                    if !matches!(cause, Cause::Logic | Cause::Explicit) {
-                        put(offset_of!(Flags, right), right.to(Width::Qword));
-                    }
-                }
-                FlagUpdate::Carry(value) => put(offset_of!(Flags, carry), value | u64::from(OVERRIDDEN)),
-                FlagUpdate::Overflow(value) => put(offset_of!(Flags, overflow), value | u64::from(OVERRIDDEN)),
-            }
+        for &layer in &resolved[stored..] {
+            self.store_layer(layer);
             self.path.checkpoint = None;
         }
-        self.path.flags = PendingFlags { head: head.filter(|_| !is_complete), stored: layers.len(), layers };
+        self.path.flags = PendingFlags { head, stored: resolved.len(), layers: resolved };
+    }
+
+    fn store_layer(&self, Layer { update, only_if }: Layer<'a>) {
+        let put = |offset: usize, new: Int<Symbol<'a>>| {
+            let old = || self.ir.int(self.field(integer_type(new.width), FLAGS + offset));
+            self.set_field(FLAGS + offset, only_if.map_or(new, |condition| condition.select(new, old())).value());
+        };
+        match update {
+            FlagUpdate::All(outcome) | FlagUpdate::AllButCarry(outcome) => {
+                let Outcome { cause, left, right } = outcome;
+                put(offset_of!(Flags, cause), self.ir.constant(Width::Dword, cause as u64 | left.width.bits() << 8));
+                put(offset_of!(Flags, left), left.to(Width::Qword));
+                if !matches!(cause, Cause::Logic | Cause::Explicit) {
+                    put(offset_of!(Flags, right), right.to(Width::Qword));
+                }
+            }
+            FlagUpdate::Carry(value) => put(offset_of!(Flags, carry), value | u64::from(OVERRIDDEN)),
+            FlagUpdate::Overflow(value) => put(offset_of!(Flags, overflow), value | u64::from(OVERRIDDEN)),
+        }
     }
 }
