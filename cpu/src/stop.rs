@@ -18,6 +18,8 @@ pub enum Stop {
     BudgetSpent,
     /// A `syscall` ran: `rip` and `rcx` point after it, and `r11` holds the flags.
     Syscall,
+    /// An `int $0x80` ran, which is how 32-bit code calls Linux. `rip` points after it.
+    LegacySyscall,
     /// An `int3` ran, and `rip` points after it.
     Breakpoint,
     /// An instruction ran with the trap flag set, or `int1` did. `rip` points after it.
@@ -69,8 +71,8 @@ pub enum Violation {
     /// An instruction that only a kernel may run.
     #[error("privileged instruction")]
     Privileged,
-    /// A software interrupt. 32-bit Linux uses number 0x80 for system calls.
-    #[error("software interrupt {0:#x}, which 64-bit programs cannot use")]
+    /// A software interrupt that Linux does not offer.
+    #[error("software interrupt {0:#x}, which programs cannot use")]
     Interrupt(u8),
     /// A selector other than the one that the segment register has.
     #[error("change of segment")]

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use mini64_cpu::{AddressSpace, Engine, Fault, MapError, Observer, PAGE_SIZE, Processor, Registers};
+use mini64_cpu::{AddressSpace, Engine, MapError, Observer, PAGE_SIZE, Processor, Registers};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::host::{Host, HostLink, ReplayError};
@@ -60,7 +60,7 @@ impl Machine {
             match run.stop {
                 mini64_cpu::Stop::BudgetSpent => {}
                 mini64_cpu::Stop::Syscall => kernel.system_call(false),
-                mini64_cpu::Stop::Fault(Fault::Protection(_)) if kernel.skip_legacy_entry() => kernel.system_call(true),
+                mini64_cpu::Stop::LegacySyscall => kernel.system_call(true),
                 trap => kernel.take_trap(trap),
             }
         }

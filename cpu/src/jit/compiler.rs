@@ -14,7 +14,8 @@ use super::sites::Site;
 /// What the emitter must know of the host.
 #[derive(Clone)]
 pub struct Host {
-    isa: OwnedTargetIsa,
+    /// Without and with the optimiser.
+    targets: [OwnedTargetIsa; 2],
     /// That of C functions.
     pub convention: CallConv,
     /// The address of the context, where no register can be reserved for it.
@@ -29,7 +30,6 @@ impl Host {
     pub fn detect(context: u64) -> Option<Host> {
         let can_reserve_register = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
         let mut flags = settings::builder();
-        flags.set("opt_level", "speed").ok()?;
         for (name, is_on) in [
             ("enable_verifier", cfg!(debug_assertions)),
             ("enable_pinned_reg", can_reserve_register),
@@ -39,22 +39,34 @@ impl Host {
         ] {
             flags.set(name, &is_on.to_string()).ok()?;
         }
-        let isa = cranelift_native::builder().ok()?.finish(settings::Flags::new(flags)).ok()?;
+        let builder = cranelift_native::builder().ok()?;
+        let [quick, isa] = ["none", "speed"].map(|level| {
+            flags.set("opt_level", level).ok()?;
+            builder.finish(settings::Flags::new(flags.clone())).ok()
+        });
+        let (quick, isa) = (quick?, isa?);
         let lacks = |name: &str| isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(false));
         Some(Host {
             convention: isa.default_call_conv(),
             fixed_context: (!can_reserve_register).then_some(context),
             has_fused_multiply: !lacks("has_fma") && !lacks("has_avx"),
             has_rounding: !lacks("has_sse41"),
-            isa,
+            targets: [quick, isa],
         })
     }
 
     /// Machine code that can be placed anywhere, or `None` if this host cannot express the function.
-    pub fn compile(&self, context: &mut cranelift_codegen::Context, function: Function) -> Option<Vec<u8>> {
+    pub fn compile(
+        &self,
+        context: &mut cranelift_codegen::Context,
+        function: Function,
+        optimise: bool,
+    ) -> Option<Vec<u8>> {
         context.clear();
         context.func = function;
-        let compiled = context.compile(&*self.isa, &mut ControlPlane::default()).map_err(|error| error.inner);
+        let compiled = context
+            .compile(&*self.targets[usize::from(optimise)], &mut ControlPlane::default())
+            .map_err(|error| error.inner);
         debug_assert!(!matches!(compiled, Err(cranelift_codegen::CodegenError::Verifier(_))), "{:?}", compiled.err());
         let compiled = compiled.ok().filter(|compiled| compiled.buffer.relocs().is_empty())?;
         Some(compiled.code_buffer().to_vec())
@@ -90,7 +102,9 @@ impl Compiler {
                 let first_site = if job.epoch == epoch { next_site } else { 0 };
                 let (function, sites) = translate(&job.region, &host, first_site);
                 (epoch, next_site) = (job.epoch, first_site + sites.len());
-                let code = host.compile(&mut context, function);
+                // The emitter leaves the optimiser little to find, except among the constants of float checks.
+                let has_floats = sites.iter().any(|site| matches!(site, Site::Float(_)));
+                let code = host.compile(&mut context, function, has_floats);
                 if outbox.send(Compiled { job, code, first_site, sites }).is_err() {
                     break;
                 }

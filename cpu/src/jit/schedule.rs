@@ -31,7 +31,7 @@ pub struct Workshop {
 impl Workshop {
     fn open(context: u64) -> Option<(Workshop, Stubs)> {
         let (host, mut arena, mut context) = (Host::detect(context)?, Arena::new()?, cranelift_codegen::Context::new());
-        let stubs = Stubs::build(&host, |function| arena.add(&host.compile(&mut context, function)?))?;
+        let stubs = Stubs::build(&host, |function| arena.add(&host.compile(&mut context, function, false)?))?;
         let compiler = Compiler::spawn(host)?;
         Some((Workshop { compiler, stubs_size: arena.used(), arena, owners: VecDeque::new(), epoch: 0 }, stubs))
     }
@@ -61,7 +61,7 @@ impl Context {
             return true;
         }
         // A miss costs about as much as interpreting eight instructions, of the region's many.
-        profile.heat = profile.heat.saturating_add((8 * misses).div_ceil(profile.size));
+        profile.heat = profile.heat.saturating_add((8 * misses).div_ceil(profile.size.into()));
         if profile.heat >= HOT {
             self.propose(entry);
         }
@@ -165,11 +165,11 @@ impl Context {
         jit.sites.resize_with(first_site, || Site::Unused);
         jit.sites.extend(sites);
         for node in &region.nodes {
-            translations.profile(node.block).dependents.push(region.entry);
+            translations.cover(node.block, region.entry);
         }
         let profile = translations.profile(region.entry);
-        (profile.size, profile.first_site) = (region.size as u32, first_site as u32);
-        translations.set_code(region.entry, region.nodes[0].start, address);
+        (profile.size, profile.first_site) = (region.size as u16, first_site as u32);
+        translations.set_code(region.entry, region.nodes[0].start.address, address);
         jit.switch_tables.extend(region.switch.map(|switch| switch.cases));
     }
 }

@@ -15,13 +15,13 @@ const MAX_TARGETS: usize = 512;
 /// The host address of a region's function.
 pub type Code = u64;
 
-/// What has been seen of one block.
+/// What has been seen of one block. The interpreter reads this for each block that it runs, so it is small.
 #[derive(Clone, Default)]
 pub struct Profile {
     /// The region that starts here, or zero.
     pub code: Code,
     /// That region's number of instructions.
-    pub size: u32,
+    pub size: u16,
     /// The number of that region's first site.
     pub first_site: u32,
     /// How much would be gained by compiling a region that starts here.
@@ -34,11 +34,9 @@ pub struct Profile {
     /// Whether the block's bytes are no longer what was decoded.
     pub has_changed: bool,
     /// How many regions that contain the block are being compiled.
-    pub jobs: u8,
-    /// Where its indirect jump went.
-    pub targets: Vec<u64>,
-    /// The entries of the regions that contain it.
-    pub dependents: Vec<BlockId>,
+    pub jobs: u16,
+    /// Whether any region contains it.
+    pub is_covered: bool,
 }
 
 /// Compiled code looks up computed targets in a table of these.
@@ -63,6 +61,10 @@ pub struct Translations {
     /// The identity of the block cache whose ids these are.
     owner: Weak<()>,
     profiles: Vec<Profile>,
+    /// Where each block's indirect jump went.
+    targets: FxHashMap<BlockId, Vec<u64>>,
+    /// The entries of the regions that contain each block.
+    dependents: FxHashMap<BlockId, Vec<BlockId>>,
     /// Blocks that are hot enough to compile.
     pub candidates: Vec<BlockId>,
     /// Memory accesses that a slot of their own does not serve, by instruction address.
@@ -80,6 +82,8 @@ impl Translations {
         Self {
             owner: Rc::downgrade(&blocks.identity),
             profiles: Vec::new(),
+            targets: FxHashMap::default(),
+            dependents: FxHashMap::default(),
             candidates: Vec::new(),
             habits: FxHashMap::default(),
             links: FxHashMap::default(),
@@ -111,17 +115,27 @@ impl Translations {
     }
 
     pub fn note_target(&mut self, jump: BlockId, target: u64) {
-        let targets = &mut self.profile(jump).targets;
+        let targets = self.targets.entry(jump).or_default();
         if targets.len() < MAX_TARGETS && !targets.contains(&target) {
             targets.push(target);
         }
     }
 
+    pub fn targets(&self, jump: BlockId) -> &[u64] {
+        self.targets.get(&jump).map_or(&[], Vec::as_slice)
+    }
+
+    /// Notes that the region at `entry` contains `block`.
+    pub fn cover(&mut self, block: BlockId, entry: BlockId) {
+        self.profile(block).is_covered = true;
+        self.dependents.entry(block).or_default().push(entry);
+    }
+
     /// Guesses how often a jump goes to each of its targets, from how often those have run.
-    pub fn shares_of(&mut self, targets: &[u64], blocks: &BlockCache) -> Vec<f32> {
+    pub fn shares_of(&mut self, targets: impl Iterator<Item = u64>, blocks: &BlockCache) -> Vec<f32> {
         let mut runs =
             |target| blocks.get(target).map_or([0; 2], |id| self.profile(id).exits).map(|count| count as f32);
-        let counts: Vec<f32> = targets.iter().map(|&target| runs(target).iter().sum::<f32>() + 1.0).collect();
+        let counts: Vec<f32> = targets.map(|target| runs(target).iter().sum::<f32>() + 1.0).collect();
         let total: f32 = counts.iter().sum();
         counts.into_iter().map(|count| count / total).collect()
     }
@@ -157,7 +171,7 @@ impl Translations {
     /// Withdraws the regions that contain a block whose code has changed.
     pub fn invalidate(&mut self, block: BlockId, blocks: &BlockCache) {
         self.profile(block).has_changed = true;
-        for entry in std::mem::take(&mut self.profile(block).dependents) {
+        for entry in self.dependents.remove(&block).unwrap_or_default() {
             if self.profile(entry).code != 0 {
                 self.set_code(entry, blocks[entry].start, 0);
             }

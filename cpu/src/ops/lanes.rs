@@ -117,11 +117,15 @@ impl Lanes for u128 {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn shuffle(self, width: Width, other: u128, source: impl Fn(usize) -> usize) -> u128 {
         typed!(width, U, S, N => {
             let both: [U; 2 * N] = cast([self, other]);
-            cast::<[U; N], _>(std::array::from_fn(|lane| both[source(lane) % (2 * N)]))
+            let mut lanes = [0; N];
+            for (lane, value) in lanes.iter_mut().enumerate() {
+                *value = both[source(lane) % (2 * N)];
+            }
+            cast(lanes)
         })
     }
 
@@ -145,6 +149,7 @@ impl Lanes for u128 {
         })
     }
 
+    #[inline(always)]
     fn signs(self, width: Width) -> Int<u64> {
         let bits = match width {
             // The multiplication moves the top bit of each byte to its place in the highest byte.

@@ -19,6 +19,7 @@ pub fn interrupt(cpu: &mut Cpu, i: &Instruction) -> Step {
     match (i.mnemonic, i.immediate) {
         (Mnemonic::Int1, _) => cpu.pause(Pause::Stop(Stop::SingleStep)),
         (Mnemonic::Int3, _) | (_, 3) => cpu.pause(Pause::Stop(Stop::Breakpoint)),
+        (_, 0x80) => cpu.pause(Pause::Stop(Stop::LegacySyscall)),
         (_, vector) => cpu.fault(Fault::Protection(Violation::Interrupt(vector as u8))),
     }
 }

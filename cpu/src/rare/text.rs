@@ -9,41 +9,54 @@ use crate::semantics::vector::{binary, read_vector, unary, write_register};
 /// Compares two strings of up to 16 characters as the immediate says, and sets the flags. Returns one
 /// bit for each character of the second. Strings end at a zero, or have lengths in `rax` and `rdx`.
 fn compare(cpu: &mut Cpu, i: &Instruction, length_width: Option<Width>) -> Step<(u32, Width)> {
-    let control = i.immediate;
-    let width = if control & 1 == 0 { Width::Byte } else { Width::Word };
-    let (lanes, first_bits) = (width.lanes(), |count: usize| (1u32 << count) - 1);
-    let equal = |a: u128, b: u128| a.lanewise(Lanewise::Equal, width, b).signs(width).bits as u32;
-    let (pattern, text) = (read_vector(cpu, i, 0)?[0], read_vector(cpu, i, 1)?[0]);
-    let [first_length, second_length] = [(pattern, Rax), (text, Rdx)].map(|(string, length)| match length_width {
-        Some(length_width) => length_width.signed(cpu.registers[length]).unsigned_abs().min(lanes as u64) as usize,
-        None => (equal(string, 0).trailing_zeros() as usize).min(lanes),
-    });
-    let (in_pattern, in_text) = (first_bits(first_length), first_bits(second_length));
-    let repeated = |at: usize| pattern.shuffle(width, pattern, |_| at);
-    let at_least = |a: u128, b| {
-        equal(a.lanewise(if control & 2 == 0 { Lanewise::Maximum } else { Lanewise::MaximumSigned }, width, b), a)
+    let strings = [read_vector(cpu, i, 0)?[0], read_vector(cpu, i, 1)?[0]];
+    let lengths = length_width.map(|width| [Rax, Rdx].map(|register| width.signed(cpu.registers[register])));
+    let (width, (found, [pattern_ends, text_ends])) = match i.immediate & 1 {
+        0 => (Width::Byte, find(i.immediate, Width::Byte, strings, lengths)),
+        _ => (Width::Word, find(i.immediate, Width::Word, strings, lengths)),
     };
-    let matches = match control >> 2 & 3 {
-        // Any of the pattern's characters; any of its ranges; the same character; the whole pattern from here.
-        0 => in_text & (0..first_length).fold(0, |found, at| found | equal(text, repeated(at))),
-        1 => {
-            in_text
-                & (0..first_length / 2)
-                    .fold(0, |found, n| found | at_least(text, repeated(2 * n)) & at_least(repeated(2 * n + 1), text))
-        }
-        2 => equal(pattern, text) & in_pattern & in_text | !(in_pattern | in_text),
-        _ => (0..first_length)
-            .fold(u32::MAX, |found, at| found & (equal(text, repeated(at)) & in_text | !first_bits(lanes)) >> at),
-    };
-    let found = matches & first_bits(lanes) ^ [0, first_bits(lanes), 0, in_text][control as usize >> 4 & 3];
     let truth = |value: bool| Int { bits: u64::from(value), width: Width::Byte };
     cpu.update_flags(FlagUpdate::only([
         (Flag::Carry, truth(found != 0)),
-        (Flag::Zero, truth(second_length < lanes)),
-        (Flag::Sign, truth(first_length < lanes)),
+        (Flag::Zero, truth(text_ends)),
+        (Flag::Sign, truth(pattern_ends)),
         (Flag::Overflow, truth(found & 1 != 0)),
     ]));
     Ok((found, width))
+}
+
+/// The matches, and whether each string ends inside its vector. The C library's `strcspn` runs this a
+/// lot, so it is compiled once for each width.
+#[inline(always)]
+fn find(control: u64, width: Width, [pattern, text]: [u128; 2], lengths: Option<[i64; 2]>) -> (u32, [bool; 2]) {
+    let (lanes, first_bits) = (width.lanes(), |count: usize| (1u32 << count) - 1);
+    let spread = |lane: u64| u128::from(u64::MAX / width.mask() * lane) * ((1 << 64) + 1);
+    // Adding carries into the top bit of each lane unless its other bits are all zero.
+    let low_bits = spread(width.mask() >> 1);
+    let is_zero = |lanes: u128| !(((lanes & low_bits) + low_bits) | lanes);
+    let equal = |a: u128, b: u128| is_zero(a ^ b).signs(width).bits as u32;
+    let [pattern_length, text_length] = match lengths {
+        Some(lengths) => lengths.map(|length| length.unsigned_abs().min(lanes as u64) as usize),
+        None => [pattern, text].map(|string| (equal(string, 0).trailing_zeros() as usize).min(lanes)),
+    };
+    let (in_pattern, in_text) = (first_bits(pattern_length), first_bits(text_length));
+    let repeated = |at: usize| spread(pattern.lane(width, at).bits);
+    let maximum = if control & 2 == 0 { Lanewise::Maximum } else { Lanewise::MaximumSigned };
+    let at_least = |a: u128, b| equal(a.lanewise(maximum, width, b), a);
+    let in_range = |first: usize| at_least(text, repeated(first)) & at_least(repeated(first + 1), text);
+    let fits_at = |at: usize| (equal(text, repeated(at)) & in_text | !first_bits(lanes)) >> at;
+    let matches = match control >> 2 & 3 {
+        // Any of the pattern's characters; any of its ranges; the same character; the whole pattern from here.
+        0 => {
+            in_text
+                & (0..pattern_length).fold(0, |found, at| found | is_zero(text ^ repeated(at))).signs(width).bits as u32
+        }
+        1 => in_text & (0..pattern_length / 2).fold(0, |found, pair| found | in_range(2 * pair)),
+        2 => equal(pattern, text) & in_pattern & in_text | !(in_pattern | in_text),
+        _ => (0..pattern_length).fold(u32::MAX, |found, at| found & fits_at(at)),
+    };
+    let inverted = [0, first_bits(lanes), 0, in_text][control as usize >> 4 & 3];
+    (matches & first_bits(lanes) ^ inverted, [pattern_length < lanes, text_length < lanes])
 }
 
 pub fn compare_to_index(cpu: &mut Cpu, i: &Instruction, length_width: Option<Width>) -> Step {

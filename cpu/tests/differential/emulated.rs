@@ -31,7 +31,7 @@ impl Emulated {
 
     pub fn run(&mut self, mut state: State) -> (State, Ending) {
         let ending = match self.advance(&mut state, 1 << 20).stop {
-            Stop::Breakpoint | Stop::SingleStep | Stop::Syscall => Ending::Trap,
+            Stop::Breakpoint | Stop::SingleStep | Stop::Syscall | Stop::LegacySyscall => Ending::Trap,
             Stop::Fault(Fault::Memory(fault)) => Ending::PageFault(fault.address),
             Stop::Fault(Fault::Protection(_)) => Ending::ProtectionFault,
             Stop::Fault(Fault::StackSegment(_)) => Ending::StackFault,

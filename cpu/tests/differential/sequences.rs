@@ -84,8 +84,8 @@ fn program(codes: &[Code], random: &mut Random) -> Vec<u8> {
         let target = random.below(count as u64) as usize;
         match random.below(40) {
             0..6 => pieces.push(Piece::Relative(vec![0x0f, 0x80 + random.below(16) as u8], target)),
-            6 => pieces.push(Piece::Relative(vec![0xe8], target)),
-            7 if random.one_in(2) => pieces.push(Piece::Plain(vec![0xc3])),
+            6 | 12 => pieces.push(Piece::Relative(vec![0xe8], target)),
+            7 | 13 => pieces.push(Piece::Plain(vec![0xc3])),
             // `lea target(%rip), %r14`, perhaps in another piece's path, and then `jmp *%r14` or `call *%r14`.
             8 | 9 => {
                 pieces.push(Piece::Relative(vec![0x4c, 0x8d, 0x35], target));

@@ -6,8 +6,6 @@
 use mini64_cpu::Register::{self, *};
 use mini64_cpu::Registers;
 
-pub(super) const INSTRUCTION: [u8; 2] = [0xcd, 0x80];
-
 const ARGUMENT_REGISTERS: [Register; 6] = [Rbx, Rcx, Rdx, Rsi, Rdi, Rbp];
 
 const LSEEK: u32 = 19;

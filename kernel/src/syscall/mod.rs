@@ -36,13 +36,6 @@ const CALLS_BETWEEN_SIGNAL_CHECKS: u64 = 64;
 const MISSING_CALLS_KEPT: usize = 8;
 
 impl Kernel {
-    /// To the processor `int $0x80` is a fault. If that is what faulted, steps over it and returns true.
-    pub fn skip_legacy_entry(&mut self) -> bool {
-        let found = self.load_bytes(self.thread().registers.rip) == Ok(legacy::INSTRUCTION);
-        self.registers_mut().rip += if found { SYSCALL_LENGTH } else { 0 };
-        found
-    }
-
     /// Serves the `syscall` instruction, or the `int $0x80`, that the current thread has just run.
     pub fn system_call(&mut self, is_legacy: bool) {
         self.system_calls += 1;

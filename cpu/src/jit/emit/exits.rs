@@ -8,6 +8,8 @@ use std::mem::offset_of;
 use cranelift_codegen::ir::types::{I8, I64};
 use cranelift_codegen::ir::{Block, Value};
 
+use rustc_hash::FxHashMap;
+
 use super::Emitter;
 use super::ir::{MEMORY, Symbol, emit};
 use super::state::{Cell, Path};
@@ -21,8 +23,8 @@ use crate::ops::{Comparison, Int, Width};
 /// Blocks that all exits of a kind share, since each epilogue is long.
 #[derive(Default)]
 pub struct SharedExits {
-    /// Takes the code to run, the guest address, and the unpaid count.
-    tail_call: Option<Block>,
+    /// For each frame. Takes the code to run, the guest address, and the unpaid count.
+    leave: FxHashMap<usize, Block>,
     /// Takes the value to return.
     pass_up: Option<Block>,
 }
@@ -61,16 +63,20 @@ impl<'a> Emitter<'a> {
         let result =
             ir.call(helper_signature(self.host.convention, 2), helper, &[ir.context(), ir.number(site as u64)]);
         self.pass_up_unless(ir.int(result.unwrap_or(helper)), |result| result.differs(PAUSED));
-        self.path = Path::starting(None, unpaid);
+        self.path = Path::starting(None, self.path.frame, unpaid);
     }
 
     pub fn call(&mut self, target: Int<Symbol<'a>>, return_address: u64) {
         self.pay(0);
         self.publish();
         let code = self.code_at(target, offset_of!(Context, exchange.stubs.arrive));
-        let result = self.ir.call(region_signature(), code, &[target.value()]);
+        self.call_code(code, target.value(), return_address);
+    }
+
+    fn call_code(&mut self, code: Value, address: Value, return_address: u64) {
+        let result = self.ir.call(region_signature(), code, &[address]);
         self.pass_up_unless(self.ir.int(result.unwrap_or(code)), |result| result.equals(return_address));
-        self.path = Path::starting(None, 0);
+        self.path = Path::starting(None, self.path.frame, 0);
     }
 
     fn pass_up_unless(&mut self, result: Int<Symbol<'a>>, is_expected: impl Fn(Int<Symbol<'a>>) -> Int<Symbol<'a>>) {
@@ -99,27 +105,32 @@ impl<'a> Emitter<'a> {
         }
         self.publish();
         let code = self.code_at(target, offset_of!(Context, exchange.stubs.arrive_by_jump));
-        self.tail_call(code, target.value());
+        self.hand_over(code, target.value());
     }
 
     pub fn resume_in_interpreter(&mut self, address: u64) {
         self.publish();
-        self.tail_call(self.field(I64, offset_of!(Context, exchange.stubs.resume)), self.ir.number(address));
+        self.hand_over(self.field(I64, offset_of!(Context, exchange.stubs.resume)), self.ir.number(address));
     }
 
-    fn tail_call(&mut self, code: Value, address: Value) {
-        let ir = self.ir;
-        let block = self.exits.tail_call.unwrap_or_else(|| {
+    /// Has `code` run the rest of the current function. For an inlined one that is a call, after which
+    /// the rest of its caller is left in the same way.
+    fn hand_over(&mut self, code: Value, address: Value) {
+        let (ir, frame) = (self.ir, self.path.frame);
+        let block = self.exits.leave.get(&frame).copied().unwrap_or_else(|| {
             let block = ir.cold_block();
             let [code, address, unpaid] = [I64; 3].map(|kind| ir.parameter(block, kind));
             self.aside(block, Path::default(), |emitter| {
                 let budget = offset_of!(Context, interpreter.core.budget);
                 emitter.set_field(budget, emit!(ir, isub(emitter.field(I64, budget), unpaid)));
-                ir.tail_call(code, &[address]);
+                let Some(caller) = emitter.region.return_from(frame) else { return ir.tail_call(code, &[address]) };
+                emitter.call_code(code, address, caller.address);
+                emitter.path.frame = caller.frame;
+                emitter.leave_for(ir.constant(Width::Qword, caller.address));
             });
             block
         });
-        self.exits.tail_call = Some(block);
+        self.exits.leave.insert(frame, block);
         ir.jump(block, &[code, address, ir.number(self.path.unpaid as u64)]);
     }
 
@@ -153,7 +164,7 @@ impl<'a> Emitter<'a> {
                 self.aside(low, self.path.clone(), |emitter| {
                     let target = emitter.int(Cell::Target).value();
                     emitter.publish();
-                    emitter.tail_call(emitter.field(I64, offset_of!(Context, exchange.stubs.resume)), target);
+                    emitter.hand_over(emitter.field(I64, offset_of!(Context, exchange.stubs.resume)), target);
                 });
                 self.ir.guard(is_enough.value(), low, &[]);
             }

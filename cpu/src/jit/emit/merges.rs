@@ -57,7 +57,7 @@ impl<'a> Emitter<'a> {
         let head = &mut self.heads[node];
         let Some(block) = head.block.filter(|_| head.unpaid.is_none()) else { return false };
         head.unpaid = Some(head.hottest.1);
-        self.path = Path::starting(Some(node), head.hottest.1);
+        self.path = Path::starting(Some(node), self.region.nodes[node].start.frame, head.hottest.1);
         self.ir.block.set(block);
         self.ir.sums.borrow_mut().clear();
         true

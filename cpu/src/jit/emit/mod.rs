@@ -75,7 +75,7 @@ pub fn translate(region: &Region, host: &Host, first_site: usize) -> (Function, 
         node: 0,
         address: 0,
         weight: 1.0,
-        path: Path::starting(None, 0),
+        path: Path::starting(None, 0, 0),
         branch_operand: None,
         forks: Vec::new(),
         heads: region.nodes.iter().map(|_| merges::Head::default()).collect(),
@@ -145,28 +145,40 @@ impl<'a> Emitter<'a> {
                 self.fork(is_taken, node.taken_share, next.like(last.immediate), next);
                 None
             }
-            Some((BranchKind::IndirectJump, target)) => self.emit_indirect_jump(node, target),
+            // A target that happens to be constant is treated as unknown, since the graph has no edge for it.
+            Some((BranchKind::IndirectJump, target)) => self.emit_indirect_jump(node, self.ir.int(target.value())),
+            Some((BranchKind::Call, target)) if node.callee.is_some() => {
+                self.path.frame = node.callee?;
+                self.go_to(target)
+            }
             Some((BranchKind::Call | BranchKind::IndirectCall, target)) => {
                 self.call(target, last.next);
                 self.go_on_after_call(last.next)
             }
             Some((BranchKind::Return, target)) => {
-                self.return_to(target);
-                None
+                let Some(caller) = self.region.return_from(self.path.frame) else {
+                    self.return_to(target);
+                    return None;
+                };
+                self.write_back();
+                self.path.frame = caller.frame;
+                let elsewhere = self.defer(target, 0.0);
+                self.ir.guard(target.equals(caller.address).value(), elsewhere, &[]);
+                self.go_to(target.like(caller.address))
             }
         }
     }
 
     /// Whatever was called may have used up most of the budget.
     fn go_on_after_call(&mut self, address: u64) -> Option<usize> {
-        if let Some(node) = self.region.node_at(address) {
+        if let Some(node) = self.region.node_at(self.path.frame, address) {
             self.check_budget(node);
         }
         self.go_to(self.ir.constant(Width::Qword, address))
     }
 
     fn go_to(&mut self, target: Int<Symbol<'a>>) -> Option<usize> {
-        match target.known().and_then(|address| self.region.node_at(address)) {
+        match target.known().and_then(|address| self.region.node_at(self.path.frame, address)) {
             Some(node) => self.go_to_node(node),
             None => {
                 self.leave_for(target);
@@ -217,7 +229,7 @@ impl<'a> Emitter<'a> {
         }
         self.write_back();
         for &expected in &node.successors {
-            let expected = target.like(self.region.nodes[expected].start);
+            let expected = target.like(self.region.nodes[expected].start.address);
             let (found, rest) = (self.defer(expected, 1.0 / node.successors.len() as f32), self.ir.next_block());
             self.ir.branch(target.equals(expected).value(), (found, &[]), (rest, &[]));
             self.ir.block.set(rest);
@@ -238,7 +250,7 @@ impl<'a> Emitter<'a> {
         let case = emit!(ir, load(I16, MEMORY, ((distance << 1) + switch.cases.as_ptr() as u64).value(), 0));
         let share = (1.0 / cases.len() as f32).max(COLD_SHARE);
         let blocks: Vec<Block> =
-            cases.iter().map(|&case| self.defer(target.like(self.region.nodes[case].start), share)).collect();
+            cases.iter().map(|&case| self.defer(target.like(self.region.nodes[case].start.address), share)).collect();
         let table = {
             let mut function = ir.function.borrow_mut();
             let calls: Vec<_> = blocks.into_iter().map(|block| function.dfg.block_call(block, &[])).collect();

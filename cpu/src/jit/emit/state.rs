@@ -89,6 +89,7 @@ pub enum Demand {
 /// then are simply done again.
 #[derive(Clone)]
 pub struct Checkpoint<'a> {
+    frame: usize,
     address: u64,
     unpaid: i64,
     flags: PendingFlags<'a>,
@@ -100,6 +101,8 @@ pub struct Checkpoint<'a> {
 pub struct Path<'a> {
     /// The merge where the path began, unless a call has come since.
     pub head: Option<usize>,
+    /// Which inlined function it is in.
+    pub frame: usize,
     /// The chance that a run from there gets here.
     pub share: f32,
     /// Instructions that have run, but that the budget cell does not show yet.
@@ -114,8 +117,8 @@ pub struct Path<'a> {
 
 impl<'a> Path<'a> {
     /// A path on which nothing is known yet.
-    pub fn starting(head: Option<usize>, unpaid: i64) -> Self {
-        Path { head, share: 1.0, unpaid, flags: PendingFlags::inherited(head), ..Path::default() }
+    pub fn starting(head: Option<usize>, frame: usize, unpaid: i64) -> Self {
+        Path { head, frame, share: 1.0, unpaid, flags: PendingFlags::inherited(head), ..Path::default() }
     }
 }
 
@@ -198,7 +201,8 @@ impl<'a> Emitter<'a> {
     }
 
     fn checkpoint_here(&self) -> Checkpoint<'a> {
-        Checkpoint { address: self.address, unpaid: self.path.unpaid, flags: self.path.flags.clone(), retreat: None }
+        let Path { frame, unpaid, .. } = self.path;
+        Checkpoint { frame, address: self.address, unpaid, flags: self.path.flags.clone(), retreat: None }
     }
 
     /// The block that hands over to the interpreter at the checkpoint.
@@ -209,9 +213,13 @@ impl<'a> Emitter<'a> {
         });
         let block = *checkpoint.retreat.get_or_insert_with(|| {
             let (block, flags) = (self.ir.cold_block(), checkpoint.flags.clone());
-            self.aside(block, Path { unpaid: checkpoint.unpaid, flags, ..Path::default() }, |emitter| {
-                emitter.resume_in_interpreter(checkpoint.address);
-            });
+            self.aside(
+                block,
+                Path { frame: checkpoint.frame, unpaid: checkpoint.unpaid, flags, ..Path::default() },
+                |emitter| {
+                    emitter.resume_in_interpreter(checkpoint.address);
+                },
+            );
             block
         });
         self.path.checkpoint = Some(checkpoint);

@@ -1,0 +1,185 @@
+//! What is compiled together: a graph of blocks, mostly the warm part of one function.
+
+mod grow;
+
+use rustc_hash::FxHashMap;
+
+pub use self::grow::Scope;
+use super::sites::Habit;
+use super::translations::Translations;
+use crate::BranchKind;
+use crate::instruction::Instruction;
+use crate::interpreter::{BlockId, Op};
+
+/// An indirect jump with more targets than this goes through the switch.
+const MAX_COMPARED_TARGETS: usize = 2;
+/// How far the switch's targets may lie from the middle one.
+const SWITCH_REACH: u64 = 1 << 16;
+
+/// An address in one copy of a function. Frame 0 is the region's own function, and the others are inlined.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Position {
+    pub frame: usize,
+    pub address: u64,
+}
+
+#[derive(Default)]
+pub struct Node {
+    pub block: BlockId,
+    pub start: Position,
+    /// The frame of the function that it calls, if that is inlined.
+    pub callee: Option<usize>,
+    /// Only the switch has none.
+    pub ops: Vec<Op>,
+    /// The chance of getting here from the entry by the likeliest way.
+    pub weight: f32,
+    pub taken_share: f32,
+    pub successors: Vec<usize>,
+    pub predecessors: usize,
+    pub uses_switch: bool,
+}
+
+/// The one node through which all indirect jumps with many targets go. A bytecode interpreter has such
+/// a jump after each opcode, and connecting each to each would take far longer to compile.
+pub struct Switch {
+    pub node: usize,
+    /// The node that new targets are credited to.
+    pub origin: usize,
+    pub lowest: u64,
+    /// For each address from `lowest` on, its position among the node's successors.
+    pub cases: Box<[u16]>,
+}
+
+/// Everything that the compiler needs, so that it can work on another thread.
+#[derive(Default)]
+pub struct Region {
+    pub entry: BlockId,
+    /// The entry comes first.
+    pub nodes: Vec<Node>,
+    /// The nodes, each after those that lead to it other than around a loop.
+    pub order: Vec<usize>,
+    pub switch: Option<Switch>,
+    /// The number of instructions.
+    pub size: usize,
+    /// For each fixed target outside, the host address of the word that points to its code.
+    pub links: FxHashMap<u64, u64>,
+    pub jump_table: u64,
+    /// For each frame but the first, where it returns to.
+    returns: Vec<Position>,
+    by_start: FxHashMap<Position, usize>,
+    habits: FxHashMap<u64, Habit>,
+}
+
+impl Region {
+    pub fn node_at(&self, frame: usize, address: u64) -> Option<usize> {
+        self.by_start.get(&Position { frame, address }).copied()
+    }
+
+    /// Where an inlined function is expected to return to.
+    pub fn return_from(&self, frame: usize) -> Option<Position> {
+        Some(self.returns[frame.checked_sub(1)?])
+    }
+
+    /// Where a node can go on, if its indirect jump has been `seen` to go there. A branch's target comes first.
+    fn targets(&self, node: &Node, seen: &[u64]) -> Vec<Position> {
+        let (last, frame) = (node.last(), node.start.frame);
+        let here = |address| Position { frame, address };
+        match (last.branch, node.callee) {
+            (Some(BranchKind::Call), Some(frame)) => vec![Position { frame, address: last.immediate }],
+            (None | Some(BranchKind::Call | BranchKind::IndirectCall), _) => vec![here(last.next)],
+            (Some(BranchKind::Jump), _) => vec![here(last.immediate)],
+            (Some(BranchKind::Conditional), _) => vec![here(last.immediate), here(last.next)],
+            (Some(BranchKind::IndirectJump), _) => seen.iter().copied().map(here).collect(),
+            (Some(BranchKind::Return), _) => self.return_from(frame).into_iter().collect(),
+        }
+    }
+
+    pub fn habit(&self, instruction: u64) -> Habit {
+        self.habits.get(&instruction).copied().unwrap_or_default()
+    }
+
+    pub fn makes_calls(&self) -> bool {
+        let mut branches = self.nodes.iter().filter_map(|node| node.ops.last()?.instruction.branch);
+        branches.any(|kind| matches!(kind, BranchKind::Call | BranchKind::IndirectCall))
+    }
+
+    /// A block that runs into the start of another ends there, so that nothing is compiled twice.
+    fn cut_overlaps(&mut self) {
+        for node in &mut self.nodes {
+            let is_followed =
+                |op: &Op| self.by_start.contains_key(&Position { address: op.instruction.next, ..node.start });
+            if let Some(last) = node.ops.iter().position(is_followed) {
+                self.size -= node.ops.drain(last + 1..).count();
+            }
+        }
+    }
+
+    fn connect(&mut self, translations: &mut Translations) {
+        let mut switch_targets = Vec::new();
+        for index in 0..self.nodes.len() {
+            let node = &self.nodes[index];
+            let addresses = node.ops.iter().map(|op| op.instruction.address());
+            self.habits.extend(addresses.filter_map(|address| Some((address, *translations.habits.get(&address)?))));
+            let targets = self.targets(node, translations.targets(node.block));
+            let (inside, outside): (Vec<_>, Vec<_>) =
+                targets.into_iter().partition(|at| self.by_start.contains_key(at));
+            let callee = (node.last().branch == Some(BranchKind::Call)).then_some(node.last().immediate);
+            let caller = self.return_from(node.start.frame);
+            for target in outside.into_iter().chain(caller).map(|at| at.address).chain(callee) {
+                self.links.insert(target, translations.link_address(target));
+            }
+            let node = &mut self.nodes[index];
+            node.uses_switch = inside.len() > MAX_COMPARED_TARGETS && node.start.frame == 0;
+            node.successors = inside.iter().map(|at| self.by_start[at]).collect();
+            switch_targets.extend(inside.iter().filter(|_| node.uses_switch).map(|at| at.address));
+        }
+        self.add_switch(switch_targets);
+    }
+
+    fn add_switch(&mut self, mut targets: Vec<u64>) {
+        let Some(origin) = self.nodes.iter().position(|node| node.uses_switch) else { return };
+        targets.sort_unstable();
+        targets.dedup();
+        let middle = targets[targets.len() / 2];
+        targets.retain(|target| target.abs_diff(middle) < SWITCH_REACH);
+        let lowest = targets[0];
+        let mut cases = vec![u16::MAX; (targets[targets.len() - 1] - lowest) as usize + 1].into_boxed_slice();
+        for (case, target) in targets.iter().enumerate() {
+            cases[(target - lowest) as usize] = case as u16;
+        }
+        let node = self.nodes.len();
+        self.nodes.iter_mut().filter(|user| user.uses_switch).for_each(|user| user.successors = vec![node]);
+        let successors = targets.into_iter().filter_map(|target| self.node_at(0, target)).collect();
+        self.nodes.push(Node {
+            block: self.nodes[origin].block,
+            weight: self.nodes[origin].weight,
+            successors,
+            ..Node::default()
+        });
+        self.switch = Some(Switch { node, origin, lowest, cases });
+    }
+
+    /// A depth-first walk counts predecessors, and finishes nodes in the reverse of `order`.
+    fn sort(&mut self) {
+        let mut stack = vec![(0, 0)];
+        self.nodes[0].predecessors = 1;
+        while let Some((node, visited)) = stack.pop() {
+            let Some(&next) = self.nodes[node].successors.get(visited) else {
+                self.order.push(node);
+                continue;
+            };
+            stack.push((node, visited + 1));
+            self.nodes[next].predecessors += 1;
+            if self.nodes[next].predecessors == 1 {
+                stack.push((next, 0));
+            }
+        }
+        self.order.reverse();
+    }
+}
+
+impl Node {
+    fn last(&self) -> &Instruction {
+        &self.ops[self.ops.len() - 1].instruction
+    }
+}
