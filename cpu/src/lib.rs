@@ -20,7 +20,7 @@ mod stop;
 pub use instruction::{HARDWARE_CAPABILITIES, Level};
 pub use memory::{
     ADDRESS_LIMIT, Access, AddressSpace, Contents, MapError, MemoryFault, PAGE_SIZE, Region, Rights, SharedCopies,
-    SharedMemory, page_of,
+    SharedMemory, Touch, Watch, page_of,
 };
 pub use observer::{Branch, BranchKind, Observer};
 pub use processor::{Engine, Processor};

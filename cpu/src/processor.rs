@@ -1,5 +1,8 @@
 //! The processor as its users see it, and its outer loop.
 
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
 use crate::interpreter::{Interpreter, Pause};
 use crate::registers::flags::TRAP;
 use crate::{AddressSpace, Level, Observer, Register, Registers, Run, Stop};
@@ -17,7 +20,10 @@ pub enum Engine {
 }
 
 /// Runs guest code. It holds only caches, so any processor can continue any guest.
-pub struct Processor(Tiers);
+pub struct Processor {
+    tiers: Tiers,
+    passes_breakpoint: bool,
+}
 
 enum Tiers {
     Interpreter(Box<Interpreter>),
@@ -60,11 +66,25 @@ impl Processor {
     /// A processor that has only the instructions of `level`.
     pub fn with_level(engine: Engine, level: Level) -> Self {
         let interpreter = Interpreter::new(level);
-        Self(match engine {
+        let tiers = match engine {
             #[cfg(feature = "jit")]
             Engine::Auto | Engine::Jit => Tiers::Both(crate::jit::Context::new(interpreter, engine == Engine::Jit)),
             _ => Tiers::Interpreter(Box::new(interpreter)),
-        })
+        };
+        Self { tiers, passes_breakpoint: false }
+    }
+
+    /// Makes runs end with [`Stop::Marked`] before an instruction at one of these addresses.
+    pub fn set_breakpoints(&mut self, addresses: &BTreeSet<u64>) {
+        let breakpoints = &mut self.tiers.interpreter().core.breakpoints;
+        if **breakpoints != *addresses {
+            *breakpoints = Rc::new(addresses.clone());
+        }
+    }
+
+    /// Lets the first instruction of the next run execute even if it has a breakpoint.
+    pub fn pass_breakpoint(&mut self) {
+        self.passes_breakpoint = true;
     }
 
     /// Runs one thread until it needs the kernel, faults, or has executed `budget` instructions.
@@ -79,7 +99,7 @@ impl Processor {
         observer: Option<&mut dyn Observer>,
     ) -> Run {
         let budget = i64::try_from(budget).unwrap_or(i64::MAX);
-        let core = &mut self.0.interpreter().core;
+        let core = &mut self.tiers.interpreter().core;
         std::mem::swap(memory, &mut core.memory);
         core.registers.clone_from(registers);
         core.registers[Register::Zero] = 0;
@@ -91,7 +111,7 @@ impl Processor {
 
         let stop = self.run_until_stop(observer);
 
-        let core = &mut self.0.interpreter().core;
+        let core = &mut self.tiers.interpreter().core;
         std::mem::swap(memory, &mut core.memory);
         registers.clone_from(&core.registers);
         Run { instructions: (budget - core.budget) as u64, stop }
@@ -99,20 +119,25 @@ impl Processor {
 
     fn run_until_stop(&mut self, mut observer: Option<&mut dyn Observer>) -> Stop {
         loop {
-            self.0.catch_up();
-            let interpreter = self.0.interpreter();
+            self.tiers.catch_up();
+            let interpreter = self.tiers.interpreter();
             let is_trapping = interpreter.core.registers.flags.control & TRAP != 0;
-            match (interpreter.core.pause.take(), observer.as_deref_mut()) {
+            let (core, passes) = (&mut interpreter.core, std::mem::take(&mut self.passes_breakpoint));
+            let is_marked = core.breakpoints.contains(&core.registers.rip);
+            match (core.pause.take(), observer.as_deref_mut()) {
                 (Some(Pause::Stop(stop)), _) => return stop,
+                _ if core.memory.was_touched() => return Stop::Watched,
+                _ if is_marked && !passes && core.budget > 0 => return Stop::Marked,
                 (_, observer) if is_trapping => {
                     interpreter.run_uncached(observer);
                     if !matches!(interpreter.core.pause, Some(Pause::Stop(_))) {
                         interpreter.core.pause = Some(Pause::Stop(Stop::SingleStep));
                     }
                 }
+                (_, observer) if is_marked => interpreter.run_uncached(observer),
                 (Some(Pause::Uncached), observer) => interpreter.run_uncached(observer),
                 (_, Some(observer)) => interpreter.run_observed(observer),
-                (_, None) => self.0.run(),
+                (_, None) => self.tiers.run(),
             }
         }
     }

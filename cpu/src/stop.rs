@@ -24,6 +24,10 @@ pub enum Stop {
     Breakpoint,
     /// An instruction ran with the trap flag set, or `int1` did. `rip` points after it.
     SingleStep,
+    /// The instruction at `rip` has a debugger's breakpoint, and has not run.
+    Marked,
+    /// Watched bytes have been used, and [`AddressSpace::take_touch`](crate::AddressSpace::take_touch) tells which.
+    Watched,
     /// The instruction at `rip` could not run, and changed nothing.
     Fault(Fault),
 }

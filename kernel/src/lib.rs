@@ -17,6 +17,7 @@
 
 mod clock;
 mod config;
+mod debug;
 mod errno;
 mod file;
 mod fs;
@@ -36,6 +37,7 @@ mod wait;
 
 pub use clock::Timestamp;
 pub use config::{Config, Mount};
+pub use debug::{Checkpoint, Event, ThreadView, Traps};
 pub use errno::Errno;
 pub use fs::{PROJECT, Refusal};
 pub use kernel::{Clues, Crash, Ending};

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use mini64_cpu::{AddressSpace, Engine, MapError, Observer, PAGE_SIZE, Processor, Registers};
 use xxhash_rust::xxh3::Xxh3Default;
 
+use crate::debug::Debugging;
 use crate::host::{Host, HostLink, ReplayError};
 use crate::kernel::Kernel;
 use crate::memory::as_bytes;
@@ -13,7 +14,7 @@ use crate::{Clues, Config, Ending, Program, Refusal, StartError};
 /// Why [`Machine::run`] returned.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Stop {
-    /// The budget is spent. The machine can go on.
+    /// The budget is spent, or one of a debugger's [`Traps`](crate::Traps) has sprung. The machine can go on.
     Paused,
     /// The guest is gone.
     Ended(Ending),
@@ -23,8 +24,9 @@ pub enum Stop {
 
 /// A guest program, and the computer around it.
 pub struct Machine {
-    kernel: Kernel,
-    processor: Processor,
+    pub(crate) kernel: Kernel,
+    pub(crate) processor: Processor,
+    pub(crate) debugging: Debugging,
     engine: Engine,
 }
 
@@ -33,20 +35,40 @@ impl Machine {
     pub fn start(program: Program, config: &Config, host: Box<dyn Host>) -> Result<Machine, StartError> {
         let mut kernel = Kernel::new(config, HostLink::new(host, config.journal_capacity));
         kernel.start(program, config)?;
-        Ok(Machine { kernel, processor: Processor::with_level(config.engine, config.level), engine: config.engine })
+        Ok(Machine::new(kernel, config.engine))
+    }
+
+    fn new(kernel: Kernel, engine: Engine) -> Machine {
+        Machine {
+            processor: Processor::with_level(engine, kernel.level),
+            kernel,
+            debugging: Debugging::default(),
+            engine,
+        }
     }
 
     /// Runs until the guest ends or has executed `budget` more instructions. How a run is cut up never shows in it.
     pub fn run(&mut self, budget: u64, mut observer: Option<&mut dyn Observer>) -> Stop {
-        let kernel = &mut self.kernel;
+        let (kernel, debugging) = (&mut self.kernel, &mut self.debugging);
         let limit = kernel.clock.instructions.saturating_add(budget);
+        debugging.start(kernel);
+        let mut stop = debugging.progress.unserved.take();
         loop {
+            match stop {
+                None | Some(mini64_cpu::Stop::BudgetSpent | mini64_cpu::Stop::Watched) => {}
+                Some(mini64_cpu::Stop::Marked) => self.processor.pass_breakpoint(),
+                Some(mini64_cpu::Stop::Syscall) => kernel.system_call(false),
+                Some(mini64_cpu::Stop::LegacySyscall) => kernel.system_call(true),
+                Some(trap) => kernel.take_trap(trap),
+            }
+            // Looking before the switch of threads tells which one touched a watchpoint.
+            debugging.look(kernel);
             kernel.make_runnable();
             if let Some(error) = kernel.host.failure() {
                 return Stop::CannotReplay(error);
             } else if let Some(ending) = &kernel.ending {
                 return Stop::Ended(ending.clone());
-            } else if kernel.clock.instructions == limit {
+            } else if debugging.look(kernel) || kernel.clock.instructions == limit {
                 return Stop::Paused;
             }
             let until_check = limit.min(kernel.next_signal_check) - kernel.clock.instructions;
@@ -57,12 +79,10 @@ impl Machine {
             let observer = observer.as_mut().map(|observer| &mut **observer as &mut dyn Observer);
             let run = self.processor.run(registers, space, kernel.clock.instructions, slice, observer);
             kernel.clock.instructions += run.instructions;
-            match run.stop {
-                mini64_cpu::Stop::BudgetSpent => {}
-                mini64_cpu::Stop::Syscall => kernel.system_call(false),
-                mini64_cpu::Stop::LegacySyscall => kernel.system_call(true),
-                trap => kernel.take_trap(trap),
+            if debugging.intercept(kernel, &run.stop) {
+                return Stop::Paused;
             }
+            stop = Some(run.stop);
         }
     }
 
@@ -79,8 +99,9 @@ impl Machine {
     /// The two share the host. Whichever gets somewhere first really reads and writes; the other replays the recorded
     /// results, for as far back as [`Config::journal_capacity`] reaches.
     pub fn snapshot(&mut self) -> Result<Machine, MapError> {
-        let processor = Processor::with_level(self.engine, self.kernel.level);
-        Ok(Machine { kernel: self.kernel.snapshot()?, processor, engine: self.engine })
+        let mut clone = Machine::new(self.kernel.snapshot()?, self.engine);
+        clone.debugging.progress = self.debugging.progress.clone();
+        Ok(clone)
     }
 
     /// Passes `tracer` a line for each system call and signal, in the manner of `strace`. Clones do not inherit it.

@@ -1,6 +1,6 @@
 //! Blocks of decoded instructions, and the cache that keeps them true to memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut, Range};
 use std::rc::Rc;
 
@@ -35,6 +35,8 @@ pub struct BlockCache {
     /// Guesses, indexed by a hash of the address.
     recent: Box<[BlockId; RECENT_SIZE]>,
     changes: Bookmark,
+    /// Those that the blocks were last cut at.
+    breakpoints: Rc<BTreeSet<u64>>,
     /// Lets others tell whose block ids they hold.
     pub identity: Rc<()>,
 }
@@ -49,6 +51,7 @@ impl BlockCache {
             by_start: BTreeMap::new(),
             recent,
             changes: memory.code_changes.bookmark(),
+            breakpoints: Rc::default(),
             identity: Rc::default(),
         }
     }
@@ -70,10 +73,14 @@ impl BlockCache {
         !memory.code_changes.is_read(&self.changes)
     }
 
-    /// Drops the blocks whose bytes may have changed, and returns them.
-    pub fn catch_up(&mut self, memory: &AddressSpace) -> Vec<BlockId> {
-        let mut dropped = Vec::new();
-        for &Range { start, end } in memory.code_changes.since(&self.changes) {
+    /// Drops the blocks whose bytes may have changed or that have a new breakpoint, and returns them.
+    pub fn catch_up(&mut self, Core { memory, breakpoints, .. }: &Core) -> Vec<BlockId> {
+        let (mut dropped, mut marked) = (Vec::new(), Vec::new());
+        if !Rc::ptr_eq(&self.breakpoints, breakpoints) {
+            marked.extend(breakpoints.difference(&self.breakpoints).map(|&address| address..address.saturating_add(1)));
+            self.breakpoints = breakpoints.clone();
+        }
+        for &Range { start, end } in memory.code_changes.since(&self.changes).chain(&marked) {
             let nearby = start.saturating_sub(MAX_SIZE as u64)..end;
             dropped.extend(
                 self.by_start.extract_if(nearby, |_, id| self.blocks[id.0 as usize].end > start).map(|(_, id)| id),
@@ -129,7 +136,13 @@ impl BlockCache {
         if let Some(id) = self.get(address) {
             return Some(id);
         }
-        let ops = decode_block(&core.memory, address, core.level, MAX_INSTRUCTIONS).ok()?;
+        if core.breakpoints.contains(&address) {
+            return None;
+        }
+        let mut ops = decode_block(&core.memory, address, core.level, MAX_INSTRUCTIONS).ok()?;
+        if let Some(&breakpoint) = core.breakpoints.range(address..).next() {
+            ops.retain(|op| op.instruction.address() < breakpoint);
+        }
         let last = ops.last()?.instruction;
         let is_watched = core.memory.watch_code(address..last.next);
         core.ranges.catch_up(&core.memory);

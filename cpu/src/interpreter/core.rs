@@ -1,5 +1,8 @@
 //! The state that running code works on, shared by the interpreter and compiled code.
 
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
 use super::{Block, Op};
 use crate::instruction::{Instruction, Level, Mnemonic, Place};
 use crate::memory::{CachedRange, RangeCache, is_canonical};
@@ -10,7 +13,7 @@ use crate::{Access, AddressSpace, Fault, Register, Registers, Stop, Violation};
 #[derive(Debug)]
 pub enum Pause {
     Stop(Stop),
-    /// The instruction at `rip` must run on its own: it changes decoded code, or cannot be cached.
+    /// The instruction at `rip` must run on its own: it changes decoded code, is watched, or cannot be cached.
     Uncached,
     /// Nothing is wrong, but the outer loop should have a look.
     Check,
@@ -34,6 +37,8 @@ pub struct Core {
     pub observed: Option<Vec<(u64, usize, Access)>>,
     pub memory: AddressSpace,
     pub ranges: RangeCache,
+    /// No block holds an instruction at one of these addresses. A new set is a new allocation.
+    pub breakpoints: Rc<BTreeSet<u64>>,
 }
 
 impl Core {
@@ -49,6 +54,7 @@ impl Core {
             observed: None,
             memory: AddressSpace::new(),
             ranges: RangeCache::default(),
+            breakpoints: Rc::default(),
         }
     }
 
@@ -129,6 +135,10 @@ impl Core {
             return Ok(());
         }
         self.check(address, buffer.len(), intent)?;
+        if !self.stepping && self.memory.touch_by(address, buffer.len() as u64, Access::Read).is_some() {
+            return self.pause(Pause::Uncached);
+        }
+        self.memory.note_access(address, buffer.len() as u64, Access::Read);
         self.observed.iter_mut().for_each(|accesses| accesses.push((address, buffer.len(), Access::Read)));
         self.memory.read(address, buffer).or_else(|fault| self.fault(fault))
     }
@@ -141,7 +151,10 @@ impl Core {
             unsafe { range.host(address).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
             return Ok(());
         }
-        if !self.stepping && self.memory.holds_watched_code(address, bytes.len() as u64) {
+        let (memory, size) = (&self.memory, bytes.len() as u64);
+        if !self.stepping
+            && (memory.holds_watched_code(address, size) || memory.touch_by(address, size, Access::Write).is_some())
+        {
             return self.pause(Pause::Uncached);
         }
         let written = self.memory.write(address, bytes);

@@ -40,7 +40,7 @@ impl Interpreter {
         if blocks.is_mostly_dead() {
             *blocks = BlockCache::new(&core.memory);
         }
-        blocks.catch_up(&core.memory)
+        blocks.catch_up(core)
     }
 
     /// Runs until the core pauses.
@@ -57,7 +57,10 @@ impl Interpreter {
     pub fn run_observed(&mut self, observer: &mut dyn Observer) {
         let Some(id) = self.blocks.find(&mut self.core) else { return };
         for op in &self.blocks[id].ops {
-            if !step(&mut self.core, op, Some(observer)) || self.blocks.is_behind(&self.core.memory) {
+            if !step(&mut self.core, op, Some(observer))
+                || self.blocks.is_behind(&self.core.memory)
+                || self.core.memory.was_touched()
+            {
                 break;
             }
         }

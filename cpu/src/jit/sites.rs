@@ -114,7 +114,7 @@ impl Context {
         };
         let habit = match found {
             None => Habit::Refused,
-            Some(_) if reach.lookup == Lookup::Table => return true,
+            Some(found) if reach.lookup == Lookup::Table => return found.fits_table(),
             Some(found) => {
                 let (start, length) = (found.start.wrapping_sub(first), found.length - size + 1);
                 let old = std::mem::replace(slot, CachedRange { start: start.wrapping_neg(), length, ..found });

@@ -32,6 +32,7 @@ impl AddressSpace {
     /// Writes as the guest would: all of `bytes`, or nothing.
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), MemoryFault> {
         self.check(address, bytes.len() as u64, Access::Write)?;
+        self.note_access(address, bytes.len() as u64, Access::Write);
         self.copy_in(address, bytes)
     }
 
@@ -109,6 +110,7 @@ impl AddressSpace {
                 return None;
             }
         }
+        let guest = self.unwatched(guest, address, access)?;
         let host = backing.pages.borrow().pointer(backing.offsets(&guest));
         Some(HostRange { guest, host })
     }

@@ -10,6 +10,7 @@ mod host_pages;
 mod range_cache;
 mod region;
 mod space;
+mod watch;
 
 pub use backing::{SharedCopies, SharedMemory};
 pub(crate) use change_log::Bookmark;
@@ -17,6 +18,7 @@ pub(crate) use host_pages::{HOST_GRANULE, HostPages};
 pub(crate) use range_cache::{CachedRange, PAGE_TABLE_SIZE, RangeCache};
 pub use region::Region;
 pub use space::{AddressSpace, Contents};
+pub use watch::{Touch, Watch};
 
 /// The unit of mapping and protection, whatever the host's page size is.
 pub const PAGE_SIZE: u64 = 4096;

@@ -25,6 +25,11 @@ impl CachedRange {
         Some(Self { start, length: end - start, offset: (found.host.expose_provenance() as u64).wrapping_sub(start) })
     }
 
+    /// Lookups take for granted that an entry is at least a page long. Only a watchpoint makes a range shorter.
+    pub fn fits_table(&self) -> bool {
+        self.length >= PAGE_SIZE
+    }
+
     pub fn overlaps(&self, range: &Range<u64>) -> bool {
         self.start < range.end && range.start < self.start + self.length
     }
@@ -76,6 +81,9 @@ impl RangeCache {
             return Some(entry);
         }
         let (index, found) = (Self::index(address, access), CachedRange::find(memory, address, size, access)?);
+        if !found.fits_table() {
+            return Some(found);
+        }
         let vacant = CachedRange::vacant(index);
         let old = std::mem::replace(&mut self.entries[index], found);
         if (old.start, old.offset) == (vacant.start, vacant.offset) {

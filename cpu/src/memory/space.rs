@@ -8,7 +8,7 @@ use super::backing::{Backing, SharedCopies, SharedMemory};
 use super::change_log::ChangeLog;
 use super::host_pages::HostPages;
 use super::region::{Region, overlap};
-use super::{ADDRESS_LIMIT, MapError, PAGE_SIZE, Rights};
+use super::{ADDRESS_LIMIT, MapError, PAGE_SIZE, Rights, Touch, Watch};
 
 /// Untouched host memory kept on both sides of a new block. Mappings made next to it move in, so a
 /// growing heap stays contiguous on the host and one cached range covers it.
@@ -49,6 +49,8 @@ pub struct AddressSpace {
     pub(crate) code_changes: ChangeLog,
     /// Addresses that lost a right or moved on the host.
     pub(crate) revocations: ChangeLog,
+    pub(super) watches: Vec<Watch>,
+    pub(super) touch: Option<Touch>,
 }
 
 impl AddressSpace {

@@ -3,6 +3,7 @@
 mod address_spaces;
 mod changing_code;
 mod counting;
+mod debugging;
 mod faults;
 mod guest;
 mod observing;

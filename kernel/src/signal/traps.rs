@@ -40,7 +40,7 @@ impl Kernel {
             Stop::Fault(Fault::SimdFloat) => {
                 (19, Signal::SIGFPE, float_code(registers.mxcsr, registers.mxcsr >> 7), rip)
             }
-            Stop::BudgetSpent | Stop::Syscall | Stop::LegacySyscall => return,
+            Stop::BudgetSpent | Stop::Syscall | Stop::LegacySyscall | Stop::Marked | Stop::Watched => return,
         };
         let cause = match stop {
             Stop::Fault(Fault::Memory(fault)) if self.is_stack_overflow(&fault) => format!("stack overflow: {fault}"),

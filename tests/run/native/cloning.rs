@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::build;
 
-fn start(journal_capacity: usize) -> (Machine, TempDir) {
+pub fn start(journal_capacity: usize) -> (Machine, TempDir) {
     // Not the default, so that a clone that forgot it would run other library code.
     let level = Level::V2;
     let folder = build("diary.c", "gcc -static");
@@ -18,7 +18,7 @@ fn start(journal_capacity: usize) -> (Machine, TempDir) {
     (Machine::start(Program::File(b"./guest"), &config, Box::new(NativeHost::default())).unwrap(), folder)
 }
 
-fn finish(machine: &mut Machine, observer: Option<&mut dyn Observer>) -> [u64; 3] {
+pub fn finish(machine: &mut Machine, observer: Option<&mut dyn Observer>) -> [u64; 3] {
     assert_eq!(machine.run(u64::MAX, observer), Stop::Ended(Ending::Exited(0)));
     [machine.instructions(), machine.digest(), machine.state()]
 }

@@ -2,6 +2,7 @@
 
 mod cloning;
 mod csmith;
+mod debugging;
 mod determinism;
 mod levels;
 mod loading;
