@@ -161,7 +161,7 @@ impl Machine {
     pub fn read_file(&mut self, path: &[u8]) -> Result<Bytes, Errno> {
         let mut kernel = self.scratch_kernel()?;
         match kernel.resolve(&kernel.followed().directory.clone(), path, Follow::All)?.node {
-            Node::Text(write) => Ok(write(&kernel).into()),
+            Node::Text(write) => Ok(Bytes::new(write(&kernel))),
             Node::Host(path, metadata) if metadata.kind == Kind::File => {
                 let request = Request::Open { path: &path, read: true, write: false, create: None };
                 let file = ask!(kernel.host, request, Reply::Opened(file, _) => file)?;

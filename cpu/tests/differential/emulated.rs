@@ -38,6 +38,7 @@ impl Emulated {
             Stop::Fault(Fault::Divide | Fault::SimdFloat | Fault::X87Float) => Ending::Arithmetic,
             Stop::Fault(Fault::IllegalInstruction { .. }) => Ending::Illegal,
             Stop::BudgetSpent => panic!("a single instruction does not loop"),
+            Stop::Marked | Stop::Watched => panic!("no debugger is attached"),
         };
         (state, ending)
     }
