@@ -10,8 +10,10 @@ use foldhash::HashMap;
 use object::{LittleEndian as LE, elf};
 
 use crate::error::Error;
+use crate::input::section::{Family, Section};
 use crate::input::{Defect, Rela};
-use crate::program::{PerSection, Place, Program, SectionId};
+use crate::program::{ObjectId, PerSection, Place, Program, SectionId};
+use crate::script::claims::Claims;
 use crate::workers::Workers;
 
 /// Where in a record its pointer to the CIE is, after the length.
@@ -19,168 +21,175 @@ pub const CIE_POINTER: usize = 4;
 /// Where in an FDE the address of its function is.
 const FUNCTION_POINTER: usize = 8;
 
-/// The `.eh_frame` section of one object.
-pub struct FrameSection {
-    pub id: SectionId,
-    records: Vec<Record>,
-}
-
-#[derive(Clone)]
-pub struct Record {
-    pub bytes: Range<usize>,
-    /// Which of the section's relocations lie in this record.
-    pub relocations: Range<usize>,
-    kind: Kind,
-}
-
-#[derive(Clone, Copy)]
-enum Kind {
-    Cie,
-    /// `cie` is an index into the section's records.
-    Fde {
-        cie: usize,
-        function: SectionId,
-    },
-}
-
-pub fn parse(program: &Program, workers: &Workers) -> Result<Vec<FrameSection>, Error> {
-    let ids = program.section_ids().filter(|&id| program[id].is_eh_frame());
-    let parse = |id| match split(program, id) {
-        Some(records) => Ok(FrameSection { id, records }),
-        None => Err(Error::file(program[program[id].object].origin, Defect::Corrupt(".eh_frame is malformed"))),
-    };
-    workers.map(program.size, ids, parse).into_iter().collect()
-}
-
-fn split(program: &Program, id: SectionId) -> Option<Vec<Record>> {
-    let section = &program[id];
-    let object = &program[section.object];
-    let word = |at: usize| Some(u32::from_le_bytes(*section.data.get(at..)?.first_chunk()?) as usize);
-    let offset = |rela: &Rela| rela.r_offset.get(LE);
-    if !section.relocations.is_sorted_by_key(offset) {
-        return None;
-    }
-    let mut records: Vec<Record> = Vec::new();
-    let (mut start, mut first_relocation) = (0, 0);
-    while start < section.data.len() {
-        let length = word(start)?;
-        let end = (start + 4).checked_add(length).filter(|&end| end <= section.data.len())?;
-        let count = section.relocations[first_relocation..].iter().take_while(|rela| offset(rela) < end as u64).count();
-        let (bytes, relocations) = (start..end, first_relocation..first_relocation + count);
-        (start, first_relocation) = (end, relocations.end);
-        let kind = match length {
-            0 => continue,
-            1..4 => return None,
-            _ => match word(bytes.start + CIE_POINTER)? {
-                0 => Kind::Cie,
-                distance => {
-                    let cie_start = (bytes.start + CIE_POINTER).checked_sub(distance)?;
-                    let cie = records.binary_search_by_key(&cie_start, |record| record.bytes.start).ok()?;
-                    let Some(first) = section.relocations[relocations.clone()].first() else { continue };
-                    let symbol = first.r_sym(LE, false) as usize;
-                    if first.r_type(LE, false) == elf::R_X86_64_NONE {
-                        continue;
-                    }
-                    let is_sound = matches!(records[cie].kind, Kind::Cie)
-                        && offset(first) == (bytes.start + FUNCTION_POINTER) as u64
-                        && symbol < object.symbols.all.len();
-                    let Place::Section(function, _) = object.place(is_sound.then_some(symbol)?) else { continue };
-                    Kind::Fde { cie, function }
-                }
-            },
-        };
-        records.push(Record { bytes, relocations, kind });
-    }
-    Some(records)
-}
-
-impl FrameSection {
-    /// Each function's section, with the relocations by which its records refer to things other than the function.
-    pub fn handler_references(&self) -> impl Iterator<Item = (SectionId, Range<usize>)> {
-        let references = self.records.iter().filter_map(|record| {
-            let Kind::Fde { cie, function } = record.kind else { return None };
-            let own = record.relocations.start + 1..record.relocations.end;
-            Some([(function, own), (function, self.records[cie].relocations.clone())])
-        });
-        references.flatten()
-    }
-}
-
-/// The records that go into the output.
 pub struct Frames {
+    /// In order of section.
     pub runs: Vec<Run>,
+    /// How many FDEs are kept.
     pub function_count: usize,
 }
 
-/// What is left of one object's `.eh_frame`.
+/// One object's `.eh_frame`.
 pub struct Run {
     pub id: SectionId,
-    /// Where the run lies in the output section.
+    object: ObjectId,
+    records: Vec<Record>,
+    /// Where what is left of it lies in the output section.
     pub span: Range<u32>,
-    pub records: Vec<KeptRecord>,
 }
 
-pub struct KeptRecord {
-    pub input: Record,
+pub struct Record {
+    bytes: Range<u32>,
+    /// Which of the section's relocations lie in this record.
+    relocations: Range<u32>,
+    /// For an FDE, its function, and the index of its CIE in the run.
+    fde: Option<(SectionId, u32)>,
+    /// Where it lies in the output section. For a CIE, that may be where an equal one of an earlier run lies.
+    offset: Option<u32>,
+}
+
+/// A record that goes into the output.
+pub struct Kept<'a> {
+    pub bytes: Range<usize>,
+    pub relocations: &'a [Rela],
     /// Where the record lies in the output section.
     pub offset: u32,
     /// For an FDE, where its CIE lies in the output section.
     pub cie: Option<u32>,
 }
 
+fn widen(range: &Range<u32>) -> Range<usize> {
+    range.start as usize..range.end as usize
+}
+
 impl Frames {
-    pub fn select(program: &Program, sections: Vec<FrameSection>, live: &PerSection<bool>) -> Result<Self, Error> {
-        let mut frames = Self { runs: Vec::with_capacity(sections.len()), function_count: 0 };
+    pub fn parse(program: &Program, claims: &Claims, workers: &Workers) -> Result<Self, Error> {
+        let of_objects = workers.map(program.object_ids(), |object| {
+            let ids = program[object].section_ids();
+            let ids = ids.filter(|&id| program[id].family == Family::EhFrame && !claims.discards(id));
+            ids.map(|id| Some(Run { id, object, records: split(program, id)?, span: 0..0 })).collect::<Option<Vec<_>>>()
+        });
+        let mut runs = Vec::with_capacity(of_objects.len());
+        for (object, found) in program.objects.iter().zip(of_objects) {
+            runs.extend(found.ok_or_else(|| object.file.origin.error(Defect::Corrupt(".eh_frame is malformed")))?);
+        }
+        Ok(Self { runs, function_count: 0 })
+    }
+
+    pub fn runs_of(&self, object: ObjectId) -> &[Run] {
+        let later = &self.runs[self.runs.partition_point(|run| run.object < object)..];
+        &later[..later.iter().take_while(|run| run.object == object).count()]
+    }
+
+    /// An object's functions that handle exceptions, each with relocations by which its records name the handlers.
+    pub fn handler_references<'a>(
+        &'a self,
+        program: &'a Program,
+        object: ObjectId,
+    ) -> impl Iterator<Item = (SectionId, &'a [Rela])> {
+        self.runs_of(object).iter().flat_map(move |run| {
+            let all = program[run.id].relocations;
+            let references = run.records.iter().filter_map(move |record| {
+                let (function, cie) = record.fde?;
+                let own = &all[widen(&record.relocations)][1..];
+                Some([(function, own), (function, &all[widen(&run.records[cie as usize].relocations)])])
+            });
+            references.flatten().filter(|(_, relocations)| !relocations.is_empty())
+        })
+    }
+
+    /// Chooses the records that go into the output.
+    pub fn select(&mut self, program: &Program, live: &PerSection<bool>) -> Result<(), Error> {
         let mut cie_by_content = HashMap::default();
         let mut size = 0u64;
-        for FrameSection { id, records } in sections {
-            let section = &program[id];
+        for Run { id, object, records, span } in &mut self.runs {
+            let (section, symbols) = (&program[*id], program.symbols_of(*object));
             let start = size as u32;
-            let mut kept = Vec::with_capacity(records.len());
-            let mut keep = |record: &Record, cie| {
+            let mut make_room = |record: &Record| {
                 let offset = size as u32;
-                kept.push(KeptRecord { input: record.clone(), offset, cie });
                 size += record.bytes.len() as u64;
                 offset
             };
-            // Neighbours nearly always share a CIE, so remembering the last saves most lookups.
-            let mut last_cie = None;
-            for record in &records {
-                let Kind::Fde { cie, function } = record.kind else { continue };
-                if !live[function] {
-                    continue;
+            for index in 0..records.len() {
+                let Some((_, cie)) = records[index].fde.filter(|&(function, _)| live[function]) else { continue };
+                let cie = &mut records[cie as usize];
+                if cie.offset.is_none() {
+                    let target = |rela: &Rela| (symbols.get(rela.r_sym(LE, false) as usize), rela.r_addend.get(LE));
+                    let targets: Vec<_> = section.relocations[widen(&cie.relocations)].iter().map(target).collect();
+                    let content = (&section.data[widen(&cie.bytes)], targets);
+                    cie.offset = Some(*cie_by_content.entry(content).or_insert_with(|| make_room(cie)));
                 }
-                let cie_offset = match last_cie {
-                    Some((last, offset)) if last == cie => offset,
-                    _ => {
-                        let cie = &records[cie];
-                        let target = |rela: &Rela| {
-                            (program.symbol(section.object, rela.r_sym(LE, false)), rela.r_addend.get(LE))
-                        };
-                        let targets: Vec<_> = section.relocations[cie.relocations.clone()].iter().map(target).collect();
-                        let content = (&section.data[cie.bytes.clone()], targets);
-                        *cie_by_content.entry(content).or_insert_with(|| keep(cie, None))
-                    }
-                };
-                last_cie = Some((cie, cie_offset));
-                keep(record, Some(cie_offset));
-                frames.function_count += 1;
+                records[index].offset = Some(make_room(&records[index]));
+                self.function_count += 1;
             }
-            let end = u32::try_from(size).map_err(|_| Error::TooLarge(".eh_frame"))?;
-            frames.runs.push(Run { id, span: start..end, records: kept });
+            *span = start..u32::try_from(size).map_err(|_| Error::TooLarge(".eh_frame"))?;
         }
-        Ok(frames)
+        Ok(())
     }
 }
 
+fn split(program: &Program, id: SectionId) -> Option<Vec<Record>> {
+    /// A guess that saves growing the list.
+    const TYPICAL_RECORD_SIZE: usize = 32;
+    let section = &program[id];
+    let object = &program[section.object];
+    let word = |at: usize| Some(u32::from_le_bytes(*section.data.get(at..)?.first_chunk()?) as usize);
+    let offset = |rela: &Rela| rela.r_offset.get(LE);
+    u32::try_from(section.data.len().max(section.relocations.len())).ok()?;
+    if !section.relocations.is_sorted_by_key(offset) {
+        return None;
+    }
+    let mut records: Vec<Record> = Vec::with_capacity(section.data.len() / TYPICAL_RECORD_SIZE + 1);
+    let mut cies = Vec::new();
+    let (mut end, mut later) = (0, section.relocations);
+    while end < section.data.len() {
+        let (start, length) = (end, word(end)?);
+        end = (start + 4).checked_add(length).filter(|&end| end <= section.data.len())?;
+        let first = (section.relocations.len() - later.len()) as u32;
+        let own = later.split_off(..later.iter().take_while(|rela| offset(rela) < end as u64).count())?;
+        let fde = match (length, own.first()) {
+            (0, _) => continue,
+            (1..4, _) => return None,
+            _ if word(start + CIE_POINTER)? == 0 => {
+                cies.push((start, records.len() as u32));
+                None
+            }
+            (_, Some(pointer)) if pointer.r_type(LE, false) != elf::R_X86_64_NONE => {
+                let cie_start = (start + CIE_POINTER).checked_sub(word(start + CIE_POINTER)?)?;
+                let cie = cies[cies.binary_search_by_key(&cie_start, |&(start, _)| start).ok()?].1;
+                let symbol = pointer.r_sym(LE, false) as usize;
+                let is_sound = offset(pointer) == (start + FUNCTION_POINTER) as u64 && symbol < object.symbols.len();
+                let Place::Section(function, _) = object.place(is_sound.then_some(symbol)?) else { continue };
+                Some((function, cie))
+            }
+            _ => continue,
+        };
+        let relocations = first..first + own.len() as u32;
+        records.push(Record { bytes: start as u32..end as u32, relocations, fde, offset: None });
+    }
+    Some(records)
+}
+
 impl Run {
+    /// The records that are written in this run.
+    pub fn kept<'a>(&'a self, section: &Section<'a>) -> impl Iterator<Item = Kept<'a>> {
+        let relocations = section.relocations;
+        self.records.iter().filter_map(move |record| {
+            Some(Kept {
+                offset: record.offset.filter(|offset| self.span.contains(offset))?,
+                bytes: widen(&record.bytes),
+                relocations: &relocations[widen(&record.relocations)],
+                cie: record.fde.and_then(|(_, cie)| self.records[cie as usize].offset),
+            })
+        })
+    }
+
     /// Where a byte of the input section lies in the run. A byte that was dropped counts as the start of the run.
-    pub fn offset_of(&self, input_offset: u64) -> u64 {
-        let moved = |kept: &KeptRecord| {
-            let into = input_offset.checked_sub(kept.input.bytes.start as u64)?;
-            (into < kept.input.bytes.len() as u64).then(|| u64::from(kept.offset - self.span.start) + into)
+    pub fn offset_of(&self, section: &Section, input_offset: u64) -> u64 {
+        let moved = |kept: Kept| {
+            let into = input_offset.checked_sub(kept.bytes.start as u64)?;
+            (into < kept.bytes.len() as u64).then(|| u64::from(kept.offset - self.span.start) + into)
         };
         // Start-up code marks the beginning of the list with a symbol at offset 0.
-        if input_offset == 0 { 0 } else { self.records.iter().find_map(moved).unwrap_or(0) }
+        if input_offset == 0 { 0 } else { self.kept(section).find_map(moved).unwrap_or(0) }
     }
 }

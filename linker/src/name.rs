@@ -1,52 +1,72 @@
 //! Names, which in ELF are bytes: hashing them once, and showing them safely.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasher, BuildHasherDefault, Hash, Hasher};
+use std::hash::{BuildHasher, Hasher};
+
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
 
 /// Bytes with their hash, so that looking them up again costs no more hashing.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Name<'a> {
-    hash: u64,
+    pub hash: u32,
     pub bytes: &'a [u8],
 }
 
 impl<'a> Name<'a> {
+    #[inline]
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { hash: foldhash::fast::FixedState::default().hash_one(bytes), bytes }
+        let mut hasher = foldhash::fast::FixedState::default().build_hasher();
+        hasher.write(bytes);
+        let hash = hasher.finish();
+        Self { hash: (hash ^ hash >> 32) as u32, bytes }
     }
 
-    /// The name under which a symbol is looked up. `name@@VERSION` is the default version of `name`.
-    pub fn of_symbol(bytes: &'a [u8]) -> Self {
-        match memchr::memchr(b'@', bytes) {
-            Some(at) if bytes[at..].starts_with(b"@@") => Self::new(&bytes[..at]),
-            _ => Self::new(bytes),
+    /// The name under which a symbol is looked up, from the start of `text` to a zero or the end, and whether it has a
+    /// version. `name@@VERSION` is the default version of `name`, whereas `name@VERSION` is a name of its own.
+    #[inline]
+    pub fn of_symbol(text: &'a [u8]) -> (Self, bool) {
+        let (plain, rest) = text.split_at(memchr::memchr2(0, b'@', text).unwrap_or(text.len()));
+        match rest {
+            [b'@', b'@', ..] => (Self::new(plain), true),
+            [b'@', ..] => (Self::new(string_at(text, 0).unwrap_or(text)), true),
+            _ => (Self::new(plain), false),
         }
     }
 }
 
-impl Hash for Name<'_> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(self.hash);
-    }
+/// Splits `name@VERSION` or `name@@VERSION` into the name and the version.
+pub fn split_version(symbol: &[u8]) -> (&[u8], Option<&[u8]>) {
+    let Some(at) = memchr::memchr(b'@', symbol) else { return (symbol, None) };
+    let version = &symbol[at + 1..];
+    (&symbol[..at], Some(version.strip_prefix(b"@").unwrap_or(version)))
 }
 
-/// A map that uses the hash that a [`Name`] already has.
-pub type NameMap<'a, Value> = HashMap<Name<'a>, Value, BuildHasherDefault<AlreadyHashed>>;
-
+/// Finds a name's position in a list that is kept elsewhere. An entry is eight bytes, so many fit in the cache.
 #[derive(Default)]
-pub struct AlreadyHashed(u64);
+pub struct NameIndex(HashTable<(u32, u32)>);
 
-impl Hasher for AlreadyHashed {
-    fn finish(&self) -> u64 {
-        self.0
+impl NameIndex {
+    pub fn with_capacity(capacity: usize) -> Self {
+        Self(HashTable::with_capacity(capacity))
     }
 
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 ^= Name::new(bytes).hash;
+    /// The table uses both ends of a 64-bit hash.
+    fn widen(hash: u32) -> u64 {
+        u64::from(hash) * 0x1_0000_0001
     }
 
-    fn write_u64(&mut self, hash: u64) {
-        self.0 = hash;
+    #[inline]
+    pub fn find(&self, hash: u32, is_it: impl Fn(u32) -> bool) -> Option<u32> {
+        self.0.find(Self::widen(hash), |entry| entry.0 == hash && is_it(entry.1)).map(|&(_, position)| position)
+    }
+
+    /// The position of a name. If it has none yet, it gets `next`.
+    #[inline]
+    pub fn find_or_add(&mut self, hash: u32, next: u32, is_it: impl Fn(u32) -> bool) -> u32 {
+        match self.0.entry(Self::widen(hash), |entry| entry.0 == hash && is_it(entry.1), |entry| Self::widen(entry.0)) {
+            Entry::Occupied(entry) => entry.get().1,
+            Entry::Vacant(entry) => entry.insert((hash, next)).get().1,
+        }
     }
 }
 
@@ -68,4 +88,28 @@ pub fn demangled(symbol: &[u8]) -> String {
     // Without the check, a C function called `f` would be read as the type `float`.
     let cpp = || symbol.starts_with(b"_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok())?;
     printable(rust().or_else(cpp).as_ref().map_or(symbol, String::as_bytes))
+}
+
+/// The demangled name without parameters: `f` for `f(int)`.
+pub fn without_parameters(demangled: &str) -> &str {
+    demangled.split('(').next().unwrap_or(demangled)
+}
+
+/// Builds a table of zero-terminated strings, which starts with the empty one.
+pub struct StringTable(pub Vec<u8>);
+
+impl Default for StringTable {
+    fn default() -> Self {
+        Self(vec![0])
+    }
+}
+
+impl StringTable {
+    /// Returns where the string is.
+    pub fn add(&mut self, string: &[u8]) -> u32 {
+        let offset = self.0.len() as u32;
+        self.0.extend_from_slice(string);
+        self.0.push(0);
+        offset
+    }
 }

@@ -1,61 +1,99 @@
 //! A link from start to finish. The passes run one after another, and each only reads what the earlier ones made.
 
-use std::ops::DerefMut;
-
-use crate::eh_frame::{self, Frames};
+use crate::dynamic::Dynamic;
+use crate::eh_frame::Frames;
 use crate::error::Error;
 use crate::input::Item;
+use crate::input::shelf::Shelf;
 use crate::layout::Layout;
 use crate::merge::Merged;
 use crate::options::Options;
-use crate::program::{PerSection, Program};
+use crate::program::{PerSection, Program, SectionId};
+use crate::report::Report;
+use crate::script::claims::Claims;
 use crate::symtab::Symtab;
 use crate::tables::Tables;
 use crate::workers::Workers;
-use crate::{gc, resolve, write};
+use crate::write::sink::Sink;
+use crate::{gc, icf, relocatable, resolve, write};
 
-/// Everything that goes into the executable, before any of it has an address.
+/// Everything that goes into the output, before any of it has an address.
 pub struct Contents<'a> {
-    pub options: &'a Options,
     pub program: &'a Program<'a>,
+    pub claims: Claims<'a>,
     pub live: PerSection<bool>,
+    /// Sections that are left out, each with an identical one that stands in for it.
+    pub folded: Vec<(SectionId, SectionId)>,
     pub frames: Frames,
     pub merged: Merged<'a>,
     pub tables: Tables,
-    pub symtab: Symtab,
+    pub dynamic: Option<Dynamic>,
+    pub symtab: Symtab<'a>,
 }
 
-/// Links `items` into a zeroed buffer that it gets from `allocate`. Returns the buffer and the warnings.
-pub fn link<Buffer: DerefMut<Target = [u8]>>(
-    items: &[Item],
-    options: &Options,
-    allocate: impl FnOnce(usize) -> Option<Buffer>,
-) -> Result<(Buffer, Vec<String>), Error> {
-    options.check()?;
-    let workers = &Workers::new(options.threads);
-    let mut warnings = Vec::new();
+/// What a link needs of whoever asks for it.
+pub trait Client: Send {
+    type Sink: Sink;
+    type Output: Send;
 
+    /// Makes room for the output.
+    fn open(&mut self, size: u64) -> Result<Self::Sink, Error>;
+
+    /// Receives the output when it is complete. The link's memory has not been freed yet, so a command can save itself
+    /// the trouble by exiting here.
+    fn finish(self, sink: Self::Sink, report: &mut Report) -> Result<Self::Output, Error>;
+}
+
+/// Links `items`. What is added to `report` stays there even if the link fails.
+pub fn link<C: Client>(items: &[Item], options: &Options, client: C, report: &mut Report) -> Result<C::Output, Error> {
+    options.check()?;
+    let shelf = Shelf::new(items);
+    Workers::run(options.threads, shelf.size(), |workers| run(items, &shelf, options, (client, report), workers))
+}
+
+fn run<'a, C: Client>(
+    items: &'a [Item<'a>],
+    shelf: &'a Shelf<'a>,
+    options: &'a Options,
+    (mut client, report): (C, &mut Report),
+    workers: &Workers,
+) -> Result<C::Output, Error> {
     // Which objects make up the program, and which definition does each name mean?
-    let program = &resolve::resolve(items, options, workers)?;
+    let mut program = resolve::resolve(items, shelf, options, workers)?;
+    program.complete(workers)?;
+    let program = &program;
+    report.note_resolution(program);
+    if options.is_relocatable() {
+        let object = relocatable::combine(program)?;
+        let sink = client.open(object.len() as u64)?;
+        sink.write_at(0, &object)?;
+        return client.finish(sink, report);
+    }
 
     // Which parts of those objects are worth keeping?
-    let records = eh_frame::parse(program, workers)?;
-    let live = gc::live_sections(program, &records, options);
-    let frames = Frames::select(program, records, &live)?;
-    let merged = Merged::new(program, &live, workers)?;
+    let claims = Claims::new(program, workers);
+    let mut frames = Frames::parse(program, &claims, workers)?;
+    let mut live = gc::live_sections(program, &frames, &claims, workers);
+    report.note_collection(program, &live, (&frames, &claims), workers);
+    let (merged, symtab) =
+        workers.join(|| Merged::new(program, &live, &claims, workers), || Symtab::select(program, &live, workers));
+    let folded = icf::fold(program, (&live, &claims), (&frames, &merged), workers);
+    folded.iter().for_each(|&(copy, _)| live[copy] = false);
+    frames.select(program, &live)?;
 
     // What must the linker add of its own?
-    let tables = Tables::scan(program, &live, &frames, options, workers, &mut warnings)?;
-    let symtab = Symtab::select(program, &live, options, workers)?;
+    let mut tables = Tables::new(program, &live, &frames, workers, &mut report.warnings)?;
+    let dynamic = Dynamic::plan(program, &mut tables, workers)?;
 
     // Where does it all go?
-    let contents = Contents { options, program, live, frames, merged, tables, symtab };
-    let layout = Layout::new(&contents)?;
-    let entry = layout.entry(&mut warnings);
+    let contents = Contents { program, claims, live, folded, frames, merged, tables, dynamic, symtab: symtab? };
+    let mut layout = Layout::new(&contents)?;
+    let entry = layout.entry(&mut report.warnings);
+    report.note_layout(&layout);
 
     // Copy it there, filling in the addresses.
-    let mut image =
-        usize::try_from(layout.file_size).ok().and_then(allocate).ok_or(Error::TooLarge("the memory available"))?;
-    write::write(&layout, entry, &mut image, workers)?;
-    Ok((image, warnings))
+    write::compress::debugging_information(&mut layout, workers)?;
+    let sink = client.open(layout.file_size)?;
+    write::write(&layout, entry, &sink, workers)?;
+    client.finish(sink, report)
 }

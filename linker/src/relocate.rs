@@ -14,38 +14,41 @@ use object::{LittleEndian as LE, elf};
 
 use crate::diagnose::{Problem, Trouble};
 use crate::input::Rela;
-use crate::input::section::Section;
 use crate::layout::Layout;
-use crate::options::Options;
 use crate::program::{Program, SectionId, Symbol};
 use crate::relax;
-use crate::tables::Slot;
+use crate::tables::SlotKind;
 
-/// How the value for a hole is worked out. GOT is the address of the global offset table (see `tables.rs`).
+/// A hole gets its target's address + A - its base's address.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Formula {
-    /// S + A
-    Absolute,
-    /// S + A - P
-    Relative,
-    /// S + A - GOT
-    FromGot,
-    /// GOT + A - P
-    GotRelative,
-    /// The address of the GOT slot that holds S, + A - P
-    SlotRelative,
-    /// The address of the GOT slot that holds S, + A - GOT
-    SlotFromGot,
-    /// The size of the symbol, + A
+pub struct Formula(pub Target, pub Base);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    /// S
+    Symbol,
+    /// L: where to call. For a function of another module that is its stub in the PLT (see `tables/`), and otherwise S.
+    Callee,
+    /// G: a slot of the global offset table, which is about the symbol.
+    Slot(SlotKind),
+    /// GOT: the global offset table itself.
+    Got,
+    /// Z: the size of the symbol.
     Size,
-    /// S + A - the thread pointer: where each thread finds its own copy of a thread-local variable.
-    FromThreadPointer,
-    /// S + A - the start of the thread-local variables, as debuggers count.
-    FromTlsStart,
-    /// The address of the GOT slot that holds S - the thread pointer, + A - P
-    TlsSlotRelative,
-    /// Nothing: the hole disappeared when its instructions were rewritten.
-    Vanished,
+    /// Nothing: the hole only marks an instruction, or disappeared when its instructions were rewritten.
+    Nothing,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Base {
+    Zero,
+    /// P
+    Place,
+    Got,
+    /// Where each thread finds its own copy of the executable's thread-local variables: just below this.
+    ThreadPointer,
+    /// The start of this module's thread-local variables.
+    TlsStart,
 }
 
 /// The size of a hole in bytes, and how the processor extends its value to 64 bits.
@@ -57,28 +60,30 @@ pub enum Hole {
 }
 
 impl Hole {
+    #[inline]
     pub fn size(self) -> usize {
         let (Self::Signed(size) | Self::Unsigned(size) | Self::Either(size)) = self;
         size.into()
     }
 
-    fn fits(self, value: u64) -> bool {
-        let spare_bits = 64 - 8 * self.size() as u32;
-        let signed = || (value as i64).wrapping_shl(spare_bits).wrapping_shr(spare_bits) == value as i64;
-        let unsigned = || value.leading_zeros() >= spare_bits;
+    /// The least and the greatest value that fit.
+    #[inline]
+    pub fn limits(self) -> (i64, i64) {
+        let half = 1i64.wrapping_shl((8 * self.size() as u32).wrapping_sub(1));
         match self {
-            Self::Signed(_) => signed(),
-            Self::Unsigned(_) => unsigned(),
-            Self::Either(_) => signed() || unsigned(),
+            _ if matches!(self.size(), 0 | 8) => (i64::MIN, i64::MAX),
+            Self::Signed(_) => (-half, half - 1),
+            Self::Unsigned(_) => (0, 2 * half - 1),
+            Self::Either(_) => (-half, 2 * half - 1),
         }
     }
 }
 
 /// A relocation, decoded. The pass that sizes the tables and the pass that writes both work from this.
 #[derive(Clone, Copy)]
-pub struct Fixup {
+pub struct Fixup<'a> {
     pub kind: elf::RelocationType,
-    pub symbol: Symbol,
+    pub symbol: &'a Symbol,
     pub addend: i64,
     /// Where the hole is in its section.
     pub offset: usize,
@@ -89,75 +94,100 @@ pub struct Fixup {
 }
 
 /// The meaning of each type of relocation, from the x86-64 System V ABI.
-fn meaning(kind: elf::RelocationType, section: &Section) -> Option<(Formula, Hole)> {
-    use {Formula::*, Hole::*};
-    // Code adds these to a base that relaxation has replaced with the thread pointer.
-    let from_tls_base = || if section.flags.contains(elf::SHF_EXECINSTR) { FromThreadPointer } else { FromTlsStart };
+#[inline(always)]
+pub fn meaning(kind: elf::RelocationType) -> Option<(Target, Base, Hole)> {
+    use {Base::*, Hole::*, SlotKind::*, Target::*};
     Some(match kind {
-        elf::R_X86_64_64 => (Absolute, Either(8)),
-        elf::R_X86_64_32 => (Absolute, Unsigned(4)),
-        elf::R_X86_64_32S => (Absolute, Signed(4)),
-        elf::R_X86_64_16 => (Absolute, Either(2)),
-        elf::R_X86_64_8 => (Absolute, Either(1)),
-        elf::R_X86_64_PC64 => (Relative, Signed(8)),
-        // With no shared library in the program, a call "through the PLT" goes straight to the function.
-        elf::R_X86_64_PC32 | elf::R_X86_64_PLT32 => (Relative, Signed(4)),
-        elf::R_X86_64_PC16 => (Relative, Either(2)),
-        elf::R_X86_64_PC8 => (Relative, Signed(1)),
-        elf::R_X86_64_GOTOFF64 | elf::R_X86_64_PLTOFF64 => (FromGot, Signed(8)),
-        elf::R_X86_64_GOTPC32 => (GotRelative, Signed(4)),
-        elf::R_X86_64_GOTPC64 => (GotRelative, Signed(8)),
-        elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX => (SlotRelative, Signed(4)),
-        elf::R_X86_64_CODE_4_GOTPCRELX => (SlotRelative, Signed(4)),
-        elf::R_X86_64_GOTPCREL64 => (SlotRelative, Signed(8)),
-        elf::R_X86_64_GOT32 => (SlotFromGot, Signed(4)),
-        elf::R_X86_64_GOT64 | elf::R_X86_64_GOTPLT64 => (SlotFromGot, Signed(8)),
-        elf::R_X86_64_SIZE32 => (Size, Unsigned(4)),
-        elf::R_X86_64_SIZE64 => (Size, Either(8)),
-        elf::R_X86_64_TPOFF32 => (FromThreadPointer, Signed(4)),
-        elf::R_X86_64_TPOFF64 => (FromThreadPointer, Signed(8)),
-        elf::R_X86_64_DTPOFF32 => (from_tls_base(), Signed(4)),
-        elf::R_X86_64_DTPOFF64 => (from_tls_base(), Signed(8)),
-        elf::R_X86_64_GOTTPOFF | elf::R_X86_64_CODE_4_GOTTPOFF => (TlsSlotRelative, Signed(4)),
-        // These ask a dynamic linker for help, and mean this only once `relax` has rewritten their instructions.
-        elf::R_X86_64_TLSGD | elf::R_X86_64_GOTPC32_TLSDESC => (FromThreadPointer, Signed(4)),
-        elf::R_X86_64_TLSLD | elf::R_X86_64_TLSDESC_CALL => (Vanished, Either(0)),
+        elf::R_X86_64_64 => (Symbol, Zero, Either(8)),
+        elf::R_X86_64_32 => (Symbol, Zero, Unsigned(4)),
+        elf::R_X86_64_32S => (Symbol, Zero, Signed(4)),
+        elf::R_X86_64_16 => (Symbol, Zero, Either(2)),
+        elf::R_X86_64_8 => (Symbol, Zero, Either(1)),
+        elf::R_X86_64_PC64 => (Symbol, Place, Signed(8)),
+        elf::R_X86_64_PC32 => (Symbol, Place, Signed(4)),
+        elf::R_X86_64_PC16 => (Symbol, Place, Either(2)),
+        elf::R_X86_64_PC8 => (Symbol, Place, Signed(1)),
+        elf::R_X86_64_PLT32 => (Callee, Place, Signed(4)),
+        elf::R_X86_64_PLTOFF64 => (Callee, Base::Got, Signed(8)),
+        elf::R_X86_64_GOTOFF64 => (Symbol, Base::Got, Signed(8)),
+        elf::R_X86_64_GOTPC32 => (Target::Got, Place, Signed(4)),
+        elf::R_X86_64_GOTPC64 => (Target::Got, Place, Signed(8)),
+        elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX => {
+            (Slot(Address), Place, Signed(4))
+        }
+        elf::R_X86_64_CODE_4_GOTPCRELX => (Slot(Address), Place, Signed(4)),
+        elf::R_X86_64_GOTPCREL64 => (Slot(Address), Place, Signed(8)),
+        elf::R_X86_64_GOT32 => (Slot(Address), Base::Got, Signed(4)),
+        elf::R_X86_64_GOT64 | elf::R_X86_64_GOTPLT64 => (Slot(Address), Base::Got, Signed(8)),
+        elf::R_X86_64_SIZE32 => (Size, Zero, Unsigned(4)),
+        elf::R_X86_64_SIZE64 => (Size, Zero, Either(8)),
+        elf::R_X86_64_TPOFF32 => (Symbol, ThreadPointer, Signed(4)),
+        elf::R_X86_64_TPOFF64 => (Symbol, ThreadPointer, Signed(8)),
+        elf::R_X86_64_DTPOFF32 => (Symbol, TlsStart, Signed(4)),
+        elf::R_X86_64_DTPOFF64 => (Symbol, TlsStart, Signed(8)),
+        elf::R_X86_64_GOTTPOFF | elf::R_X86_64_CODE_4_GOTTPOFF => (Slot(ThreadOffset), Place, Signed(4)),
+        elf::R_X86_64_TLSGD => (Slot(Variable), Place, Signed(4)),
+        elf::R_X86_64_TLSLD => (Slot(Module), Place, Signed(4)),
+        elf::R_X86_64_GOTPC32_TLSDESC => (Slot(Descriptor), Place, Signed(4)),
+        elf::R_X86_64_TLSDESC_CALL => (Nothing, Zero, Either(0)),
         _ => return None,
     })
 }
 
 /// Decodes `relocations`, which belong to the section `id`, and hands each to `visit`. Collects what goes wrong.
-#[inline]
-pub fn for_each_fixup(
-    program: &Program,
-    options: &Options,
+#[inline(always)]
+pub fn for_each_fixup<'a>(
+    program: &'a Program,
     (id, relocations): (SectionId, &[Rela]),
     problems: &mut Vec<Problem>,
-    mut visit: impl FnMut(&Fixup) -> Result<(), Trouble>,
+    mut visit: impl FnMut(&Fixup<'a>) -> Result<(), Trouble>,
 ) {
     let section = &program[id];
+    let symbols = program.symbols_of(section.object);
     let mut relocations = relocations.iter();
     while let Some(rela) = relocations.next() {
         let (kind, offset) = (rela.r_type(LE, false), rela.r_offset.get(LE));
-        if kind == elf::R_X86_64_NONE {
-            continue;
-        }
-        let symbol = program.symbol(section.object, rela.r_sym(LE, false));
-        let mut process = || {
-            let symbol = symbol.ok_or(Trouble::Corrupt)?;
-            let (formula, hole) = meaning(kind, section).ok_or(Trouble::UnknownType)?;
-            if offset.saturating_add(hole.size() as u64) > section.data.len() as u64 {
-                return Err(Trouble::Corrupt);
+        let symbol = symbols.get(rela.r_sym(LE, false) as usize);
+        // Naming a common type as a constant gets it a copy of `visit` in which every choice has already been made.
+        let result = match (kind, symbol) {
+            (elf::R_X86_64_NONE, _) => Ok(()),
+            (_, None) => Err(Trouble::Corrupt),
+            (elf::R_X86_64_PC32 | elf::R_X86_64_PLT32, Some(symbol)) if symbol.is_plain => {
+                decode(elf::R_X86_64_PC32, rela, symbol, section.data).and_then(
+                    #[inline(always)]
+                    |it| visit(&it),
+                )
             }
-            let addend = rela.r_addend.get(LE);
-            let mut fixup = Fixup { kind, symbol, addend, offset: offset as usize, hole, formula, rewrite: (0, &[]) };
-            relax::relax(&mut fixup, &section.data, &mut relocations, program, options)?;
-            visit(&fixup)
+            (elf::R_X86_64_64, Some(symbol)) if symbol.is_plain => decode(elf::R_X86_64_64, rela, symbol, section.data)
+                .and_then(
+                    #[inline(always)]
+                    |it| visit(&it),
+                ),
+            (elf::R_X86_64_32, Some(symbol)) if symbol.is_plain => decode(elf::R_X86_64_32, rela, symbol, section.data)
+                .and_then(
+                    #[inline(always)]
+                    |it| visit(&it),
+                ),
+            (_, Some(symbol)) => decode(kind, rela, symbol, section.data).and_then(|mut fixup| {
+                relax::relax(&mut fixup, section, &mut relocations, program)?;
+                visit(&fixup)
+            }),
         };
-        if let Err(trouble) = process() {
-            problems.push(Problem { section: id, offset, kind, symbol, trouble });
+        if let Err(trouble) = result {
+            problems.push(Problem { section: id, offset, kind, symbol: symbol.map(|symbol| symbol.id), trouble });
         }
     }
+}
+
+#[inline(always)]
+fn decode<'a>(kind: elf::RelocationType, rela: &Rela, symbol: &'a Symbol, data: &[u8]) -> Result<Fixup<'a>, Trouble> {
+    let (target, base, hole) = meaning(kind).ok_or(Trouble::UnknownType)?;
+    let offset = rela.r_offset.get(LE);
+    if offset.saturating_add(hole.size() as u64) > data.len() as u64 {
+        return Err(Trouble::Corrupt);
+    }
+    let (kind, addend) = (rela.r_type(LE, false), rela.r_addend.get(LE));
+    Ok(Fixup { kind, symbol, addend, offset: offset as usize, hole, formula: Formula(target, base), rewrite: (0, &[]) })
 }
 
 /// Fills the holes in `bytes`: a copy of part of a section, from offset `start`, that will be loaded at `address`.
@@ -168,50 +198,67 @@ pub fn relocate(
     bytes: &mut [u8],
     problems: &mut Vec<Problem>,
 ) {
-    let (program, options) = (layout.contents.program, layout.contents.options);
-    for_each_fixup(program, options, (id, relocations), problems, |fixup| {
-        let mut put = |offset: usize, new: &[u8]| {
-            let old = bytes.get_mut(offset.wrapping_sub(start)..).and_then(|rest| rest.get_mut(..new.len()));
-            old.map(|old| old.copy_from_slice(new)).ok_or(Trouble::Corrupt)
-        };
-        if let (offset, code @ [_, ..]) = fixup.rewrite {
-            put(offset, code)?;
-        }
-        let p = address.wrapping_add(fixup.offset.wrapping_sub(start) as u64);
-        let value = evaluate(layout, fixup, p).unwrap_or_else(|| tombstone(&program[id]));
-        match fixup.hole.size() {
-            0 => Ok(()),
-            _ if !fixup.hole.fits(value) => Err(Trouble::Overflow(value as i64, fixup.hole)),
-            // Nearly every hole is four bytes, and a copy of a known size is one instruction.
-            4 => put(fixup.offset, &(value as u32).to_le_bytes()),
-            size => put(fixup.offset, &value.to_le_bytes()[..size]),
-        }
-    });
+    let program = layout.contents.program;
+    for_each_fixup(
+        program,
+        (id, relocations),
+        problems,
+        #[inline(always)]
+        |fixup| {
+            if let (offset, code @ [_, ..]) = fixup.rewrite {
+                patch(bytes, offset.wrapping_sub(start), code)?;
+            }
+            let offset = fixup.offset.wrapping_sub(start);
+            let value = match target_plus_addend(layout, fixup) {
+                Some(target) => target.wrapping_sub(base(layout, fixup, address.wrapping_add(offset as u64))),
+                None => tombstone(program.section_name(id)),
+            };
+            let (least, greatest) = fixup.hole.limits();
+            match fixup.hole.size() {
+                0 => Ok(()),
+                _ if !(least..=greatest).contains(&(value as i64)) => Err(Trouble::Overflow(value as i64, fixup.hole)),
+                size => patch(bytes, offset, &value.to_le_bytes()[..size]),
+            }
+        },
+    );
 }
 
-/// The value for a hole at address `p`, or `None` if its symbol was left out of the program.
-#[inline]
-fn evaluate(layout: &Layout, fixup: &Fixup, p: u64) -> Option<u64> {
-    let Fixup { symbol, addend: a, .. } = *fixup;
-    let s_plus_a = || layout.address_plus(symbol, a);
-    let slot_plus_a = |slot| Some(layout.slot_address(slot)?.wrapping_add_signed(a));
-    Some(match fixup.formula {
-        Formula::Absolute => s_plus_a()?,
-        Formula::Relative => s_plus_a()?.wrapping_sub(p),
-        Formula::FromGot => s_plus_a()?.wrapping_sub(layout.got),
-        Formula::GotRelative => layout.got.wrapping_add_signed(a).wrapping_sub(p),
-        Formula::SlotRelative => slot_plus_a(Slot::Address(symbol))?.wrapping_sub(p),
-        Formula::SlotFromGot => slot_plus_a(Slot::Address(symbol))?.wrapping_sub(layout.got),
-        Formula::Size => layout.contents.program.size_of(symbol).wrapping_add_signed(a),
-        Formula::FromThreadPointer => s_plus_a()?.wrapping_sub(layout.tls.end),
-        Formula::FromTlsStart => s_plus_a()?.wrapping_sub(layout.tls.start),
-        Formula::TlsSlotRelative => slot_plus_a(Slot::ThreadOffset(symbol))?.wrapping_sub(p),
-        Formula::Vanished => 0,
-    })
+#[inline(always)]
+fn patch(bytes: &mut [u8], offset: usize, new: &[u8]) -> Result<(), Trouble> {
+    let old = bytes.get_mut(offset..).and_then(|rest| rest.get_mut(..new.len())).ok_or(Trouble::Corrupt)?;
+    old.copy_from_slice(new);
+    Ok(())
+}
+
+/// The first two terms of a formula, or `None` if the symbol was left out of the program.
+#[inline(always)]
+pub fn target_plus_addend(layout: &Layout, fixup: &Fixup) -> Option<u64> {
+    let Fixup { symbol, addend, .. } = *fixup;
+    let target = match fixup.formula.0 {
+        Target::Callee if symbol.is_preemptible => layout.stub_address(symbol.id)?,
+        Target::Symbol | Target::Callee => return layout.address_plus(symbol, addend),
+        Target::Slot(kind) => layout.slot_address(kind, symbol.id)?,
+        Target::Got => layout.got_base,
+        Target::Size => layout.contents.program.size_of(symbol),
+        Target::Nothing => 0,
+    };
+    Some(target.wrapping_add_signed(addend))
+}
+
+/// The last term of the formula for a hole at address `p`.
+#[inline(always)]
+pub fn base(layout: &Layout, fixup: &Fixup, p: u64) -> u64 {
+    match fixup.formula.1 {
+        Base::Zero => 0,
+        Base::Place => p,
+        Base::Got => layout.got_base,
+        Base::ThreadPointer => layout.tls.end,
+        Base::TlsStart => layout.tls.start,
+    }
 }
 
 /// What debugging information gets as the address of code that was left out.
-fn tombstone(section: &Section) -> u64 {
+pub fn tombstone(section_name: &[u8]) -> u64 {
     // In these two, a pair of zeros would end the list early.
-    matches!(section.name, b".debug_ranges" | b".debug_loc").into()
+    matches!(section_name, b".debug_ranges" | b".debug_loc").into()
 }

@@ -3,205 +3,257 @@
 //! The inputs are scanned once, from left to right, with three sets:
 //!
 //! - **O**, the objects taken: `Program::objects`.
-//! - **D**, the symbols defined: those whose [`State`] is `Weak`, `Common` or `Defined`.
+//! - **D**, the symbols defined: those whose [`State`] is `Shared`, `Weak`, `Common` or `Defined`.
 //! - **U**, the symbols still undefined: those whose state is `Undefined`.
 //!
 //! An object is always taken. An archive gives a member only if it defines something in U, again and again until
 //! nothing changes; the scan does not come back to it, which is why a library must follow the objects that use it.
-//! Whatever is in U at the end is an error as soon as a relocation needs its address.
+//! A shared library adds its symbols to D, but nothing to O. Whatever is in U at the end is an error as soon as a
+//! relocation needs its address.
 
-use std::borrow::Cow;
-use std::cmp::Reverse;
-use std::collections::hash_map::Entry;
-
-use foldhash::{HashMap, HashSet};
-use object::read::elf::SectionHeader as _;
 use object::{LittleEndian as LE, elf};
 
 use crate::error::Error;
-use crate::input::archive::{Archive, Member, MemberId, is_archive};
-use crate::input::object::{Group, ObjectFile, SHN_LARGE_COMMON};
-use crate::input::section::{SHF_LARGE, Section};
-use crate::input::{File, Item};
-use crate::markers;
-use crate::name::{Name, NameMap};
+use crate::input::archive::Archive;
+use crate::input::object::ObjectFile;
+use crate::input::shared::SharedLibrary;
+use crate::input::shelf::{Parsed, Shelf};
+use crate::input::{Defect, File, Item};
+use crate::name::{Name, split_version};
 use crate::options::Options;
-use crate::program::{Global, GlobalId, Object, ObjectId, Place, Program, SectionId, State};
+use crate::program::{GlobalId, LibraryId, Object, ObjectId, Program, Source, State, Turn, Visit};
 use crate::workers::Workers;
 
-pub fn resolve<'a>(items: &'a [Item<'a>], options: &'a Options, workers: &Workers) -> Result<Program<'a>, Error> {
-    let mut resolver = Resolver {
-        options,
-        workers,
-        program: Program::default(),
-        comdats: NameMap::default(),
-        commons: HashMap::default(),
-    };
-    for name in options.roots() {
-        let id = resolver.program.intern(Name::new(name));
-        resolver.program[id].state = State::Undefined;
-    }
-    resolver.scan(items)?;
-    Ok(resolver.finish())
-}
-
-struct Resolver<'a, 'w> {
+pub fn resolve<'a>(
+    items: &'a [Item<'a>],
+    shelf: &'a Shelf<'a>,
     options: &'a Options,
-    workers: &'w Workers,
+    workers: &Workers,
+) -> Result<Program<'a>, Error> {
+    let program = Program::new(options, shelf.size());
+    let mut resolver = Resolver { shelf, options, program, additions_to_u: 0, versioned: Vec::new() };
+    resolver.take_command_line();
+    let read_ahead = || while shelf.read_ahead() {};
+    workers.with_help(read_ahead, || {
+        let result = resolver.scan(items);
+        shelf.stop_reading_ahead();
+        result
+    })?;
+    for library in 0..resolver.program.libraries.len() {
+        resolver.take_old_versions(LibraryId(library as u32));
+    }
+    Ok(resolver.program)
+}
+
+struct Resolver<'a> {
+    shelf: &'a Shelf<'a>,
+    options: &'a Options,
     program: Program<'a>,
-    /// For each COMDAT signature, the sections of the first group that had it.
-    comdats: NameMap<'a, (ObjectId, Vec<usize>)>,
-    /// The largest size and alignment that any object gave each common symbol.
-    commons: HashMap<GlobalId, (u64, u64)>,
+    /// While this stands still, searching an archive again cannot give anything new.
+    additions_to_u: usize,
+    /// References of the form `name@VERSION`.
+    versioned: Vec<GlobalId>,
 }
 
-/// An archive that is being searched.
-struct Library<'a> {
-    archive: Archive<'a>,
-    /// The part of the index that could still matter.
-    offers: Vec<(Name<'a>, MemberId)>,
-    taken: HashSet<MemberId>,
+/// An input that may have more to give when a group comes round to it again.
+enum Candidate<'a> {
+    Archive(Search<'a>),
+    Library(&'a SharedLibrary<'a>),
 }
 
-impl<'a> Resolver<'a, '_> {
-    /// Scans `items` from left to right. Returns their archives, which a group searches again.
-    fn scan(&mut self, items: &'a [Item<'a>]) -> Result<Vec<Library<'a>>, Error> {
-        let objects = items.iter().filter_map(|item| match item {
-            Item::File(file) if !is_archive(file.bytes) => Some((file.origin(), file.bytes)),
-            _ => None,
-        });
-        let mut objects = self.parse(objects.collect()).into_iter();
-        let mut libraries = Vec::new();
+struct Search<'a> {
+    archive: &'a Archive<'a>,
+    taken: Vec<bool>,
+    /// What `additions_to_u` was when the last sweep began.
+    swept_at: Option<usize>,
+}
+
+impl<'a> Resolver<'a> {
+    /// Scans `items` from left to right.
+    fn scan(&mut self, items: &'a [Item<'a>]) -> Result<Vec<Candidate<'a>>, Error> {
+        let mut candidates = Vec::new();
         for item in items {
             match item {
-                Item::File(file) if is_archive(file.bytes) => libraries.extend(self.open(file)?),
-                Item::File(_) => self.take(objects.next().expect("each object was parsed")?),
+                Item::File(file) => candidates.extend(self.visit(file)?),
                 Item::Group(items) => {
                     let mut group = self.scan(items)?;
-                    self.search(&mut group)?;
-                    libraries.extend(group);
+                    self.search_group(&mut group)?;
+                    candidates.extend(group);
                 }
                 Item::UnlessEntryIsDefined(items) => {
-                    if self.program.find(&self.options.entry).is_none_or(|entry| entry.place == Place::Nowhere) {
-                        libraries.extend(self.scan(items)?);
+                    let entry = self.options.entry().and_then(|name| self.program.find(name));
+                    if entry.is_none_or(|entry| self.program[entry].state <= State::Undefined) {
+                        candidates.extend(self.scan(items)?);
                     }
                 }
             }
         }
-        Ok(libraries)
+        Ok(candidates)
     }
 
-    fn open(&mut self, file: &'a File<'a>) -> Result<Option<Library<'a>>, Error> {
-        let archive = Archive::parse(file)?;
-        if file.whole_archive {
-            for object in self.parse(archive.members()?) {
-                self.take(object?);
+    fn visit(&mut self, file: &'a File<'a>) -> Result<Option<Candidate<'a>>, Error> {
+        match self.shelf.file(file)? {
+            Parsed::Object(object) => self.take_object(object, None),
+            Parsed::Archive(archive) if file.mode.whole_archive => {
+                for member in 0..archive.members.len() {
+                    self.take_object(self.shelf.member(archive, member)?, None);
+                }
             }
-            return Ok(None);
+            Parsed::Archive(archive) => {
+                self.begin(Visit::Archive(file.origin(), &archive.index));
+                let mut search = Search { archive, taken: vec![false; archive.members.len()], swept_at: None };
+                self.search(&mut search)?;
+                return Ok(Some(Candidate::Archive(search)));
+            }
+            Parsed::Library(_) if file.mode.archives_only || self.options.is_relocatable() => {
+                return Err(file.origin().error(Defect::Shared("with -static or -r")));
+            }
+            Parsed::Library(library) if file.mode.as_needed && !self.needs(library) => {
+                self.begin(Visit::Unneeded(library));
+                return Ok(Some(Candidate::Library(library)));
+            }
+            Parsed::Library(library) => self.take_library(library),
         }
-        let mut library = Library { offers: archive.index()?, archive, taken: HashSet::default() };
-        self.search(std::slice::from_mut(&mut library))?;
-        Ok(Some(library))
+        Ok(None)
     }
 
-    /// Takes members until O stops growing, for a member may need another that the search has already passed.
-    fn search(&mut self, libraries: &mut [Library<'a>]) -> Result<(), Error> {
-        let alone = libraries.len() == 1;
+    /// Each archive of a group gives all that it can before the next has its turn, until a round adds nothing to U.
+    fn search_group(&mut self, group: &mut [Candidate<'a>]) -> Result<(), Error> {
         loop {
-            let taken = self.program.objects.len();
-            for library in &mut *libraries {
-                // Each archive of a group gives all that it can before the next has its turn.
-                if alone { self.sweep(library)? } else { self.search(std::slice::from_mut(library))? }
+            let before = self.additions_to_u;
+            for candidate in &mut *group {
+                match candidate {
+                    Candidate::Archive(search) => self.search(search)?,
+                    Candidate::Library(library) if self.needs(library) => self.take_library(library),
+                    Candidate::Library(_) => {}
+                }
             }
-            if self.program.objects.len() == taken {
+            if self.additions_to_u == before {
                 return Ok(());
             }
         }
     }
 
-    /// Goes through an archive's index once, taking each member that defines something in U.
-    fn sweep(&mut self, library: &mut Library<'a>) -> Result<(), Error> {
-        let mut still_on_offer = 0;
-        for position in 0..library.offers.len() {
-            let (name, member) = library.offers[position];
-            match self.program.globals_by_name.get(&name).map_or(State::Optional, |&id| self.program[id].state) {
-                State::Optional | State::Weak => {
-                    library.offers[still_on_offer] = (name, member);
-                    still_on_offer += 1;
+    /// Sweeps through an archive's index, taking each member that defines something in U. A member may need another
+    /// that the sweep has already passed, so it sweeps until U stops growing.
+    fn search(&mut self, search: &mut Search<'a>) -> Result<(), Error> {
+        while search.swept_at.replace(self.additions_to_u) != Some(self.additions_to_u) {
+            for offer in &search.archive.index {
+                if search.taken[offer.member] {
+                    continue;
                 }
-                state @ (State::Undefined | State::Common) if !library.taken.contains(&member) => {
-                    let object = ObjectFile::parse(library.archive.member(member)?, self.options)?;
-                    // A common symbol counts as defined, but gives way to a member that has a value for it.
-                    if state == State::Undefined || object.initialises(name) {
-                        library.taken.insert(member);
-                        self.take(object);
-                    }
+                let Some(id) = self.program.find_wanted(offer.name) else { continue };
+                let member = self.shelf.member(search.archive, offer.member)?;
+                // A common symbol counts as defined, but gives way to a member that has a value for it.
+                if self.program[id].state == State::Undefined || member.initialises(offer.name) {
+                    search.taken[offer.member] = true;
+                    self.take_object(member, Some(id));
                 }
-                _ => {}
             }
         }
-        library.offers.truncate(still_on_offer);
         Ok(())
     }
 
-    fn parse(&self, objects: Vec<Member<'a>>) -> Vec<Result<ObjectFile<'a>, Error>> {
-        let size = objects.iter().map(|(_, bytes)| bytes.len()).sum();
-        self.workers.map(size, objects, |object| ObjectFile::parse(object, self.options))
-    }
-
-    /// Adds an object to O, its definitions to D, and its other symbols to U.
-    fn take(&mut self, mut file: ObjectFile<'a>) {
-        let id = ObjectId(self.program.objects.len() as u32);
-        let first_section = self.program.sections.len() as u32;
-        let section_by_index = self.take_sections(id, &mut file);
-        self.program.objects.push(Object {
-            origin: file.origin,
-            symbols: file.symbols,
-            globals: Vec::new(),
-            section_by_index,
-            sections: first_section..self.program.sections.len() as u32,
-        });
-        let names = (file.symbols.first_global..).zip(file.global_names);
-        self.program[id].globals = names.map(|(index, name)| self.take_symbol(id, index, name)).collect();
-
-        for (name, text) in file.warnings {
-            let symbol = self.program.intern(Name::new(name));
-            self.program[symbol].has_warning = true;
-            self.program.warnings.insert(symbol, text);
+    /// Options and scripts come before every file: what they define is in D, and what they use is in U.
+    fn take_command_line(&mut self) {
+        self.begin(Visit::CommandLine);
+        for assignment in self.options.script.assignments().filter(|it| it.condition.is_always()) {
+            let id = self.program.intern(Name::new(&assignment.name));
+            self.advance(id, State::Defined, Source::Linker, 0);
         }
-        self.program.needs_executable_stack |= file.needs_executable_stack;
-        self.program.size += file.size;
+        for name in self.options.roots() {
+            let id = self.program.intern(Name::new(name));
+            self.advance(id, State::Undefined, Source::Linker, 0);
+        }
     }
 
-    fn take_symbol(&mut self, object_id: ObjectId, index: usize, name: Name<'a>) -> GlobalId {
-        let object = &self.program[object_id];
-        let (symbol, place) = (&object.symbols.all[index], object.place(index));
-        let state = match (place, symbol.st_bind()) {
-            _ if object.symbols.is_common(index) => State::Common,
-            (Place::Nowhere | Place::Discarded, elf::STB_WEAK) => State::Optional,
-            (Place::Nowhere | Place::Discarded, _) => State::Undefined,
-            (_, elf::STB_WEAK | elf::STB_GNU_UNIQUE) => State::Weak,
-            _ => State::Defined,
-        };
-        let name = if place == Place::Nowhere && state != State::Common { self.wrapped(name) } else { name };
-        let id = self.program.intern(name);
+    /// Adds an object to O, its definitions to D, and its other symbols to U. `cause` is the symbol it was taken for.
+    fn take_object(&mut self, file: &'a ObjectFile<'a>, cause: Option<GlobalId>) {
+        let id = ObjectId(self.program.objects.len() as u32);
+        self.begin(Visit::Object(id));
+        let mut object = Object::new(file, cause);
+        object.globals.extend(file.globals().map(|(index, name)| {
+            let is_diverted = !self.options.wrap.is_empty() && !file.symbols.is_defined(index);
+            self.program.intern(if is_diverted { self.wrapped(name) } else { name })
+        }));
+        self.drop_repeated_groups(id, &mut object);
+        for (index, &global) in (file.symbols.first_global..).zip(&object.globals) {
+            self.take_symbol((id, &object), index, global);
+        }
+        self.program.objects.push(object);
+    }
 
+    fn drop_repeated_groups(&mut self, id: ObjectId, object: &mut Object<'a>) {
+        let file = object.file;
+        for (number, group) in file.groups.iter().enumerate().filter(|(_, group)| group.is_comdat) {
+            let signature = match group.signature.checked_sub(file.symbols.first_global) {
+                Some(global) => object.globals[global],
+                None => self.program.intern(Name::new(file.symbol_name(group.signature))),
+            };
+            let this = (id, number as u32);
+            if *self.program[signature].group.get_or_insert(this) != this {
+                object.repeated_groups.resize(file.headers.len(), None);
+                group.members().for_each(|member| object.repeated_groups[member] = Some(signature));
+            }
+        }
+    }
+
+    #[inline]
+    fn take_symbol(&mut self, (object_id, object): (ObjectId, &Object<'a>), index: usize, id: GlobalId) {
+        let symbols = &object.file.symbols;
+        let symbol = &symbols.all[index];
+        let is_defined = symbols.is_defined(index) && !symbols.section(index).is_some_and(|it| object.repeats(it));
+        let state = match (is_defined, symbol.st_bind()) {
+            (false, elf::STB_WEAK) => State::Optional,
+            (false, _) => State::Undefined,
+            _ if symbols.is_common(index) => State::Common,
+            (true, elf::STB_WEAK | elf::STB_GNU_UNIQUE) => State::Weak,
+            (true, _) => State::Defined,
+        };
+        let global = &mut self.program[id];
+        global.is_in_objects = true;
+        global.is_required |= state == State::Undefined;
+        if symbol.st_visibility() != elf::STV_DEFAULT {
+            global.restrict(symbol.st_visibility());
+        }
+        if object.file.has_versions && !is_defined && global.name.contains(&b'@') {
+            self.versioned.push(id);
+        }
         if state == State::Common {
-            let (size, alignment) = self.commons.entry(id).or_insert((0, 1));
+            let (size, alignment) = self.program.commons.entry(id).or_insert((0, 1));
             *size = symbol.st_size.get(LE).max(*size);
             *alignment = symbol.st_value.get(LE).max(*alignment);
         }
-        let global = &mut self.program[id];
-        if state > global.state {
-            global.state = state;
-            if state > State::Undefined {
-                let definition = Some((object_id, index as u32));
-                *global = Global { place, kind: symbol.st_type(), definition, ..*global };
-            }
-        } else if state == State::Defined && place != global.place && !self.options.allow_multiple_definition {
-            self.program.duplicates.push((id, object_id));
+        if !self.advance(id, state, Source::Object(object_id), index) && state == State::Defined {
+            self.program.duplicates.push((id, object_id, index));
         }
-        id
+    }
+
+    /// Moves a symbol into U or D, unless it is already as firmly settled. Returns whether it moved.
+    #[inline]
+    fn advance(&mut self, id: GlobalId, state: State, source: Source, index: usize) -> bool {
+        let global = &mut self.program[id];
+        let before = global.state;
+        if state <= before {
+            return false;
+        }
+        global.state = state;
+        if state > State::Undefined {
+            global.definition = Some((source, index as u32));
+        } else {
+            global.first_user = Some(source);
+        }
+        if state.is_wanted() {
+            self.additions_to_u += 1;
+        }
+        if let (Some(_), Some(turn)) = (&self.options.questions.explain, self.program.turns.last_mut()) {
+            turn.changes.push((id, before, state));
+        }
+        true
+    }
+
+    fn begin(&mut self, visit: Visit<'a>) {
+        self.program.turns.push(Turn { visit, changes: Vec::new() });
     }
 
     /// The name that a reference to `name` really means, after `--wrap`.
@@ -216,100 +268,54 @@ impl<'a> Resolver<'a, '_> {
         name
     }
 
-    /// Adds an object's sections to the program, but for those of COMDAT groups that the program already has.
-    fn take_sections(&mut self, object: ObjectId, file: &mut ObjectFile<'a>) -> Vec<Option<SectionId>> {
-        // For each section that is a copy, the signature of the group that has the original.
-        let mut copy_of = vec![None; if file.groups.is_empty() { 0 } else { file.headers.len() }];
-        file.groups.retain(|Group { signature, members }| {
-            match signature.map(|signature| self.comdats.entry(signature)) {
-                Some(Entry::Occupied(_)) => {
-                    members.iter().for_each(|&member| copy_of[member] = *signature);
-                    return false;
-                }
-                Some(Entry::Vacant(entry)) => drop(entry.insert((object, members.clone()))),
-                None => {}
-            }
-            true
-        });
+    /// Whether a shared library defines something in U, other than for a library that will load it anyway.
+    fn needs(&self, library: &SharedLibrary) -> bool {
+        let program = &self.program;
+        let is_loaded_anyway = program.libraries.iter().any(|taken| taken.dependencies.contains(&library.soname));
+        let is_needed = |id: GlobalId| {
+            let global = &program[id];
+            let is_for_library = matches!(global.first_user, Some(Source::Library(_))) && !global.is_required;
+            global.state == State::Undefined && !(is_for_library && is_loaded_anyway)
+        };
+        let mut offered = library.symbols.iter().filter(|symbol| symbol.is_defined() && !symbol.is_superseded);
+        offered.any(|symbol| program.find_wanted(symbol.name).is_some_and(is_needed))
+            || self.versioned.iter().any(|&id| is_needed(id) && find_version(library, program[id].name).is_some())
+    }
 
-        let mut ids = vec![None; file.headers.len()];
-        let signature_of = |index: usize| copy_of.get(index).copied().flatten();
-        let mut companions = Vec::new();
-        for (index, section) in file.sections.drain(..) {
-            // Such a section describes another, and stays or goes with it.
-            let owner = section.flags.contains(elf::SHF_LINK_ORDER).then(|| file.headers[index].sh_link(LE) as usize);
-            ids[index] = match signature_of(index) {
-                Some(signature) => self.original_debug_section(signature, &section),
-                None if owner.and_then(signature_of).is_some() => None,
-                None => Some(self.program.add_section(Section { object, ..section })),
+    fn take_library(&mut self, library: &'a SharedLibrary<'a>) {
+        if self.program.libraries.iter().any(|taken| taken.soname == library.soname) {
+            return;
+        }
+        let library_id = LibraryId(self.program.libraries.len() as u32);
+        self.program.libraries.push(library);
+        self.begin(Visit::Library(library_id));
+        for (index, symbol) in library.symbols.iter().enumerate() {
+            let id = self.program.intern(symbol.name);
+            let global = &mut self.program[id];
+            global.is_in_libraries = true;
+            let state = match symbol.is_defined() {
+                true if symbol.is_superseded || global.visibility != elf::STV_DEFAULT => continue,
+                true => State::Shared,
+                // A reference with a version has already been matched with one of the library's own dependencies.
+                false if symbol.version.is_some() || symbol.entry.st_bind() == elf::STB_WEAK => continue,
+                false => State::Undefined,
             };
-            companions.extend(owner.map(|owner| (owner, index)));
+            self.advance(id, state, Source::Library(library_id), index);
         }
-
-        if self.options.gc_sections {
-            let id_of = |index: usize| ids.get(index).copied().flatten();
-            let companions = companions.iter().filter_map(|&(owner, index)| id_of(owner).zip(id_of(index)));
-            self.program.ties.extend(companions);
-            for group in &file.groups {
-                // Tie the members in a ring, so that any of them keeps them all.
-                let members = group.members.iter().filter_map(|&index| id_of(index));
-                let ring = members.clone().zip(members.cycle().skip(1));
-                self.program.ties.extend(ring.filter(|(member, next)| member != next));
-            }
-        }
-        ids
+        self.take_old_versions(library_id);
     }
 
-    /// Debugging information refers to its own object's copy of shared macros and types, and must get the original.
-    fn original_debug_section(&self, signature: Name<'a>, copy: &Section) -> Option<SectionId> {
-        if copy.is_loaded() {
-            return None;
-        }
-        let (object, members) = &self.comdats[&signature];
-        let object = self.program.objects.get(object.0 as usize)?;
-        members
-            .iter()
-            .filter_map(|&index| object.section_by_index[index])
-            .find(|&id| self.program[id].name == copy.name)
-    }
-
-    fn finish(self) -> Program<'a> {
-        let Self { mut program, commons, options, .. } = self;
-        let mut commons: Vec<_> = commons.into_iter().collect();
-        commons.sort_unstable_by_key(|&(id, (_, alignment))| (options.sort_common.then_some(Reverse(alignment)), id));
-        for (id, shape) in commons {
-            if let Global { state: State::Common, definition: Some(definition), .. } = program[id] {
-                allocate_common(&mut program, id, definition, shape);
+    fn take_old_versions(&mut self, library: LibraryId) {
+        for id in self.versioned.clone() {
+            if let Some(index) = find_version(self.program[library], self.program[id].name) {
+                self.advance(id, State::Shared, Source::Library(library), index);
             }
         }
-        markers::define(&mut program, options);
-        program
     }
 }
 
-/// Gives a common symbol that nothing initialised a section of zeros to itself.
-fn allocate_common(
-    program: &mut Program,
-    id: GlobalId,
-    (object, index): (ObjectId, u32),
-    (size, alignment): (u64, u64),
-) {
-    let symbol = &program[object].symbols.all[index as usize];
-    let (name, flags, kind) = match (symbol.st_type(), symbol.st_shndx.get(LE)) {
-        (elf::STT_TLS, _) => (".tbss", elf::SHF_TLS, elf::STT_TLS),
-        (_, SHN_LARGE_COMMON) => (".lbss", SHF_LARGE, elf::STT_OBJECT),
-        _ => (".bss", elf::SectionFlags(0), elf::STT_OBJECT),
-    };
-    let section = program.add_section(Section {
-        name: name.as_bytes(),
-        data: Cow::Borrowed(&[]),
-        relocations: Cow::Borrowed(&[]),
-        size,
-        kind: elf::SHT_NOBITS,
-        flags: flags | elf::SHF_ALLOC | elf::SHF_WRITE,
-        alignment: alignment as u32,
-        entry_size: 0,
-        object,
-    });
-    program[id] = Global { place: Place::Section(section, 0), kind, ..program[id] };
+/// The index of the symbol that `name@VERSION` asks for.
+fn find_version(library: &SharedLibrary, versioned_name: &[u8]) -> Option<usize> {
+    let wanted = split_version(versioned_name);
+    library.symbols.iter().position(|symbol| (symbol.name.bytes, symbol.version) == wanted && symbol.is_defined())
 }

@@ -1,7 +1,8 @@
 //! `mini64-ld`: the linker alone, with GNU ld's command line, for compilers to call.
 
-use std::process::ExitCode;
+#[global_allocator]
+static ALLOCATOR: mini64_linker::Arena = mini64_linker::Arena;
 
-fn main() -> ExitCode {
-    mini64_linker::run(std::env::args_os().skip(1)).into()
+fn main() {
+    mini64_linker::run_and_exit(std::env::args_os().skip(1))
 }

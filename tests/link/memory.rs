@@ -2,7 +2,7 @@
 
 use std::{env, fs, panic};
 
-use mini64_linker::{BuildId, Error, Input, Options, RUNTIME, is_linkable, link, link_with_runtime};
+use mini64_linker::{BuildId, Error, Input, Options, OutputKind, RUNTIME, is_linkable, link, link_with_runtime};
 use object::{Object, ObjectSymbol};
 
 fn read(name: &str) -> Vec<u8> {
@@ -29,7 +29,7 @@ fn the_runtime_is_added_only_if_nothing_defines_start() {
 
 #[test]
 fn errors_and_warnings_are_values() {
-    let Err(Error::Undefined { symbol, location }) = link_with_runtime(&inputs(&[read("square/m.o")])) else {
+    let Err(Error::Undefined { symbol, location, .. }) = link_with_runtime(&inputs(&[read("square/m.o")])) else {
         panic!("the link should fail with one undefined symbol");
     };
     assert_eq!((&*symbol, location.function.as_deref()), ("sqr", Some("main")));
@@ -74,7 +74,7 @@ pub fn survives_damage(files: &[Vec<u8>], after: &[Input]) {
         (0..=random.below(4)).for_each(|_| random.damage(&mut files[victim]));
         let options = Options {
             gc_sections: round & 1 != 0,
-            pie: round & 6 == 0,
+            kind: [OutputKind::Executable, OutputKind::Pie][usize::from(round & 6 == 0)],
             eh_frame_hdr: true,
             build_id: Some(BuildId::Hash128),
             ..Options::default()

@@ -1,75 +1,118 @@
 //! The `mini64-ld` command: everything about a link that involves a command line or a file system.
 
+mod answers;
+mod arena;
 mod arguments;
 mod files;
 mod output;
 mod response;
-mod script;
+mod switches;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
+pub use self::arena::Arena;
 use self::arguments::{Arguments, Request};
 use self::files::Files;
+use self::output::Output;
 use crate::error::Error;
 use crate::name::printable;
-use crate::passes;
+use crate::passes::{self, Client};
+use crate::report::Report;
 
 const LINK_FAILED: u8 = 1;
 const BAD_USAGE: u8 = 2;
 
-/// Build systems look for the word GNU to learn which options they may use.
-const VERSION: &str = concat!("mini64-ld ", env!("CARGO_PKG_VERSION"), " (compatible with GNU ld)\n");
+/// Build systems look for the word GNU to learn which options they may use. Without the `v`, libtool would take the
+/// number for that of an ancient GNU ld.
+const VERSION: &str = concat!("mini64-ld v", env!("CARGO_PKG_VERSION"), " (compatible with GNU ld)\n");
 
 /// The whole of `mini64-ld`: takes its arguments, without the program's name, and returns its exit status.
 ///
 /// The status is 0 on success, 1 if the link failed, and 2 if the command line is wrong or asks for what is not there.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let arguments = match arguments::parse(arguments.into_iter().map(OsString::into_vec)) {
+    run_until(arguments, || ())
+}
+
+/// Like [`run`], but it ends the process, which is quicker than cleaning up after a link.
+pub fn run_and_exit(arguments: impl IntoIterator<Item = OsString>) -> ! {
+    std::process::exit(run_until(arguments, || std::process::exit(0)).into())
+}
+
+/// Calls `on_success` as soon as a link has nothing left to do but free its memory.
+fn run_until(arguments: impl IntoIterator<Item = OsString>, on_success: fn()) -> u8 {
+    let mut arguments = match arguments::parse(arguments.into_iter().map(OsString::into_vec)) {
         Ok(Request::Help) => return print(include_str!("help.txt")),
         Ok(Request::Version) => return print(VERSION),
         Ok(Request::Link(arguments)) => arguments,
         Err(usage) => {
-            report("error", &usage);
+            complain("error", &usage);
             return BAD_USAGE;
         }
     };
     if arguments.show_version {
         print(VERSION);
     }
-    let files = Files::open(&arguments);
-    if files.includes_output {
-        report("error", &Error::file(shown(&arguments.output), "is both an input and the output").to_string());
+    let mut files = Files::open(&mut arguments);
+    if let Some(output) = &files.endangered {
+        complain("error", &Error::file(shown(output), "is both an input and the output").to_string());
         return LINK_FAILED;
     }
-    let Err(error) = link(&arguments, files) else { return 0 };
-    report("error", &error.to_string());
-    // An executable from an earlier link would pass for the result of this one.
+    let mut report = Report::default();
+    let Err(error) = Error::check(std::mem::take(&mut files.errors)).and_then(|()| {
+        let client = Command { arguments: &arguments, files: &files, on_success };
+        passes::link(&files.items(), &arguments.options, client, &mut report)
+    }) else {
+        return 0;
+    };
+    // How far the link got is of most interest when it failed.
+    let errors = [answers::give(&arguments, &mut report).err(), Some(error)];
+    errors.iter().flatten().for_each(|error| complain("error", &error.to_string()));
+    // An output from an earlier link would pass for the result of this one.
     output::remove(&arguments.output);
     LINK_FAILED
 }
 
-fn link(arguments: &Arguments, mut files: Files) -> Result<(), Error> {
-    Error::check(files.errors.len(), files.errors.drain(..))?;
-    let (image, warnings) = passes::link(&files.items(), &arguments.options, output::allocate)?;
-    warnings.iter().for_each(|warning| report("warning", warning));
-    let failure = |reason| Error::file(shown(&arguments.output), reason);
-    if arguments.fatal_warnings && !warnings.is_empty() {
-        return Err(failure("not written, because of --fatal-warnings".into()));
+struct Command<'a> {
+    arguments: &'a Arguments,
+    files: &'a Files,
+    on_success: fn(),
+}
+
+impl<'a> Client for Command<'a> {
+    type Sink = Output<'a>;
+    type Output = ();
+
+    fn open(&mut self, size: u64) -> Result<Self::Sink, Error> {
+        Output::create(&self.arguments.output, size, !self.arguments.options.is_relocatable())
     }
-    output::save(&arguments.output, &image).map_err(|error| failure(format!("cannot be written: {error}")))
+
+    fn finish(self, output: Self::Sink, report: &mut Report) -> Result<(), Error> {
+        let is_fatal = self.arguments.fatal_warnings && !report.warnings.is_empty();
+        answers::give(self.arguments, report)?;
+        if is_fatal {
+            return Err(Error::file(shown(&self.arguments.output), "not written, because of --fatal-warnings"));
+        }
+        answers::list_dependencies(self.arguments, &self.files.paths)?;
+        output.publish()?;
+        (self.on_success)();
+        Ok(())
+    }
 }
 
 fn print(text: &str) -> u8 {
     io::stdout().write_all(text.as_bytes()).map_or(LINK_FAILED, |()| 0)
 }
 
-fn report(severity: &str, message: &str) {
-    let lines: String = message.lines().map(|line| format!("mini64-ld: {severity}: {line}\n")).collect();
+/// An indented line is a note on the one before.
+fn complain(severity: &str, message: &str) {
+    let label = |line: &str| {
+        if line.starts_with("  ") { format!("{line}\n") } else { format!("mini64-ld: {severity}: {line}\n") }
+    };
     // If stderr is closed there is nobody left to tell.
-    let _ = io::stderr().write_all(lines.as_bytes());
+    let _ = io::stderr().write_all(message.lines().map(label).collect::<String>().as_bytes());
 }
 
 fn as_path(bytes: &[u8]) -> &Path {
@@ -78,8 +121,4 @@ fn as_path(bytes: &[u8]) -> &Path {
 
 fn shown(path: &Path) -> String {
     printable(path.as_os_str().as_bytes())
-}
-
-fn without_byte_order_mark(text: &[u8]) -> &[u8] {
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }

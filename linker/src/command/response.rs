@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 
-use super::{as_path, shown, without_byte_order_mark};
+use super::{as_path, shown};
+use crate::script::without_byte_order_mark;
 
 /// Stops files that name themselves or each other.
 const MAX_FILES: usize = 2000;

@@ -1,11 +1,14 @@
 //! Archives (`.a`): object files stored one after another, behind an index of which member defines which symbol.
 //!
-//! Only the index and the members that a link needs are ever read.
+//! A link needs to read only the index and the members that it takes.
 
+use foldhash::HashMap;
 use object::archive::{MAGIC, THIN_MAGIC};
 use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset};
 
-use super::{Defect, File, Origin};
+use super::object::ObjectFile;
+use super::shelf::Lazy;
+use super::{Defect, File, Origin, is_linkable};
 use crate::error::Error;
 use crate::name::Name;
 
@@ -13,53 +16,95 @@ pub fn is_archive(bytes: &[u8]) -> bool {
     bytes.starts_with(&MAGIC) || bytes.starts_with(&THIN_MAGIC)
 }
 
-/// A member's position in its archive.
-pub type MemberId = u64;
-
-/// The bytes of an object, and where they came from.
-pub type Member<'a> = (Origin<'a>, &'a [u8]);
-
 pub struct Archive<'a> {
     file: &'a File<'a>,
     parsed: ArchiveFile<'a>,
+    pub index: Vec<Offer<'a>>,
+    /// The members that the index mentions, or all of them under `--whole-archive`.
+    pub members: Vec<Member<'a>>,
+}
+
+/// A symbol that an archive offers.
+pub struct Offer<'a> {
+    pub name: Name<'a>,
+    /// Which of the archive's `members` defines it.
+    pub member: usize,
+}
+
+pub struct Member<'a> {
+    location: Location<'a>,
+    pub object: Lazy<ObjectFile<'a>>,
+}
+
+enum Location<'a> {
+    Offset(u64),
+    Found(Origin<'a>, &'a [u8]),
 }
 
 impl<'a> Archive<'a> {
     pub fn parse(file: &'a File<'a>) -> Result<Self, Error> {
-        let parsed = ArchiveFile::parse(file.bytes).map_err(|error| Error::file(file.origin(), Defect::from(error)))?;
-        Ok(Self { file, parsed })
-    }
-
-    /// Each symbol that the archive offers, with the member that defines it.
-    pub fn index(&self) -> Result<Vec<(Name<'a>, MemberId)>, Error> {
-        let Some(symbols) = self.parsed.symbols().map_err(|error| self.error(error))? else {
-            return if self.members()?.is_empty() { Ok(Vec::new()) } else { Err(self.error(Defect::NoIndex)) };
+        let unreadable = |error| file.origin().error(error);
+        let parsed = ArchiveFile::parse(file.bytes).map_err(unreadable)?;
+        let mut archive = Self { file, parsed, index: Vec::new(), members: Vec::new() };
+        let Some(symbols) = parsed.symbols().map_err(unreadable)?.filter(|_| !file.mode.whole_archive) else {
+            return archive.read_members().map(|()| archive);
         };
-        let entries = symbols.map(|symbol| symbol.map(|symbol| (Name::of_symbol(symbol.name()), symbol.offset().0)));
-        entries.collect::<Result<_, _>>().map_err(|error| self.error(error))
+        archive.index.reserve(symbols.size_hint().0.min(file.bytes.len() / 4));
+        let mut numbers = HashMap::default();
+        let mut last = None;
+        for symbol in symbols {
+            let symbol = symbol.map_err(unreadable)?;
+            let offset = symbol.offset().0;
+            // A member's symbols are nearly always together.
+            let member = match last {
+                Some((last_offset, member)) if last_offset == offset => member,
+                _ => *numbers.entry(offset).or_insert_with(|| archive.add(Location::Offset(offset))),
+            };
+            last = Some((offset, member));
+            archive.index.push(Offer { name: Name::of_symbol(symbol.name()).0, member });
+        }
+        Ok(archive)
     }
 
-    pub fn member(&self, id: MemberId) -> Result<Member<'a>, Error> {
-        self.read(self.parsed.member(ArchiveOffset(id)))
+    fn add(&mut self, location: Location<'a>) -> usize {
+        self.members.push(Member { location, object: Lazy::default() });
+        self.members.len() - 1
     }
 
-    pub fn members(&self) -> Result<Vec<Member<'a>>, Error> {
-        self.parsed.members().map(|member| self.read(member)).collect()
+    /// Lists every member, and makes the index that `ranlib` would have made.
+    fn read_members(&mut self) -> Result<(), Error> {
+        for member in self.parsed.members() {
+            let (origin, bytes) = self.contents(member)?;
+            if self.file.mode.whole_archive {
+                self.add(Location::Found(origin, bytes));
+            } else if is_linkable(bytes) || bytes.starts_with(b"BC") {
+                let member = self.add(Location::Found(origin, bytes));
+                let object = self.members[member].object.get(|| ObjectFile::parse(origin, bytes))?;
+                let defined = object.globals().filter(|&(index, _)| object.symbols.is_defined(index));
+                self.index.extend(defined.map(|(_, name)| Offer { name, member }));
+            }
+        }
+        Ok(())
     }
 
-    fn read(&self, member: object::Result<ArchiveMember<'a>>) -> Result<Member<'a>, Error> {
-        let member = member.map_err(|error| self.error(error))?;
+    pub fn parse_member(&self, member: &Member<'a>) -> Result<ObjectFile<'a>, Error> {
+        let (origin, bytes) = match member.location {
+            Location::Offset(offset) => self.contents(self.parsed.member(ArchiveOffset(offset)))?,
+            Location::Found(origin, bytes) => (origin, bytes),
+        };
+        ObjectFile::parse(origin, bytes)
+    }
+
+    fn contents(&self, member: object::Result<ArchiveMember<'a>>) -> Result<(Origin<'a>, &'a [u8]), Error> {
+        let origin = self.file.origin();
+        let member = member.map_err(|error| origin.error(error))?;
         let bytes = if member.is_thin() {
             let members = &self.file.thin_members;
             let found = members.binary_search_by_key(&member.name(), |&(name, _)| name);
-            members[found.map_err(|_| self.error(Defect::Unsupported("members kept in other files")))?].1
+            members[found.map_err(|_| origin.error(Defect::Unsupported("members kept in other files")))?].1
         } else {
-            member.data(self.file.bytes).map_err(|error| self.error(error))?
+            member.data(self.file.bytes).map_err(|error| origin.error(error))?
         };
-        Ok((Origin { file: self.file.name, member: Some(member.name()) }, bytes))
-    }
-
-    fn error(&self, defect: impl Into<Defect>) -> Error {
-        Error::file(self.file.origin(), defect.into())
+        Ok((Origin { member: Some(member.name()), ..origin }, bytes))
     }
 }

@@ -1,64 +1,75 @@
 //! Which output section each input section joins, and in what order things come. It follows GNU ld's default script.
 
+use foldhash::HashMap;
 use object::elf;
 
-use super::OutputSection;
-use crate::input::section::{SHF_LARGE, Section};
+use super::{OutputSection, Table};
+use crate::input::section::{Family, SHF_LARGE};
+use crate::options::Options;
+use crate::program::{Place, Program, SectionId};
 
 /// `.text.foo` joins `.text`, and so on. A section of any other name makes an output section of that name.
-pub fn output_name<'a>(section: &Section<'a>) -> &'a [u8] {
-    const FAMILIES: [&str; 12] = [
-        ".text",
-        ".rodata",
-        ".data.rel.ro",
-        ".data",
-        ".bss",
-        ".gcc_except_table",
-        ".init_array",
-        ".fini_array",
-        ".preinit_array",
-        ".lrodata",
-        ".ldata",
-        ".lbss",
-    ];
-    let name = if !section.is_loaded() {
-        None
-    } else if section.flags.contains(elf::SHF_TLS) {
-        Some(if section.kind == elf::SHT_NOBITS { ".tbss" } else { ".tdata" })
-    } else if section.is_old_constructor_list() {
-        Some(if section.is_in(".ctors") { ".init_array" } else { ".fini_array" })
-    } else {
-        FAMILIES.into_iter().find(|family| section.is_in(family))
-    };
-    name.map_or(section.name, str::as_bytes)
+pub fn output_name<'a>(program: &Program<'a>, id: SectionId) -> &'a [u8] {
+    program[id].family.output_name().unwrap_or_else(|| program.section_name(id))
 }
 
-/// Orders the inputs of one output section. Those with equal keys stay in the order of the command line.
-pub fn position_within(output: &[u8], section: &Section) -> u32 {
-    match output {
-        // Code that runs rarely, or only once, is kept away from the rest.
-        b".text" => {
-            let families = [".text.unlikely", ".text.exit", ".text.startup", ".text.hot"];
-            families.iter().position(|family| section.is_in(family)).unwrap_or(families.len()) as u32
-        }
-        // `.init_array.00101` holds constructors of priority 101. Those with no priority come last.
-        b".init_array" | b".fini_array" => {
-            let suffix = section.name.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
-            match str::from_utf8(suffix).ok().and_then(|digits| digits.parse::<u16>().ok()) {
-                Some(priority) if section.is_old_constructor_list() => (u16::MAX - priority).into(),
-                Some(priority) => priority.into(),
-                None => u32::MAX,
+/// Orders the inputs of an output section. Those with equal positions stay in the order of the command line.
+pub struct Positions {
+    /// The sections that `--symbol-ordering-file` puts first.
+    chosen: HashMap<SectionId, u32>,
+}
+
+impl Positions {
+    /// Lower positions are for a script's rules and for chosen sections.
+    const FIRST_USUAL: u32 = 1 << 31;
+
+    pub fn new(program: &Program) -> Self {
+        let wanted = program.options.symbol_order.iter().map(Vec::as_slice).enumerate().rev();
+        let wanted: HashMap<_, _> = wanted.map(|(position, name)| (name, position as u32)).collect();
+        let mut chosen = HashMap::default();
+        for id in program.object_ids().take_while(|_| !wanted.is_empty()) {
+            for (index, symbol) in program.symbols_of(id).iter().enumerate() {
+                if let Place::Section(section, _) = symbol.place
+                    && let Some(&position) = wanted.get(program[id].file.symbols.name(index))
+                {
+                    chosen
+                        .entry(section)
+                        .and_modify(|first: &mut u32| *first = position.min(*first))
+                        .or_insert(position);
+                }
             }
         }
-        _ => 0,
+        Self { chosen }
+    }
+
+    #[inline]
+    pub fn of(&self, program: &Program, id: SectionId) -> u32 {
+        use Family::*;
+        match program[id].family {
+            InitArray | FiniArray | Ctors | Dtors => Self::FIRST_USUAL + priority(program.section_name(id)),
+            // The families of code are listed so that what runs rarely, or only once, is kept away from the rest.
+            family => self.chosen.get(&id).copied().unwrap_or(Self::FIRST_USUAL + family as u32),
+        }
+    }
+}
+
+/// `.init_array.00101` holds constructors of priority 101, and `.ctors` counts backwards. No number means last.
+pub fn priority(name: &[u8]) -> u32 {
+    let suffix = name.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
+    match str::from_utf8(suffix).ok().and_then(|digits| digits.parse::<u16>().ok()) {
+        Some(number) if name.starts_with(b".ctors") || name.starts_with(b".dtors") => (u16::MAX - number).into(),
+        Some(number) => number.into(),
+        None => 1 << 16,
     }
 }
 
 /// The parts of an executable, from the lowest address up. Neighbours with equal permissions share a segment.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
+    FileHeaders,
+    Interpreter,
     Note,
-    StartUpTables,
+    DynamicTables,
     Init,
     Plt,
     Text,
@@ -67,10 +78,13 @@ pub enum Rank {
     Rodata,
     OtherReadOnly,
     Unwinding,
+    ExceptTable,
     ThreadData,
     ThreadZeros,
     /// Written only while the program starts, and then made read-only.
     Relro,
+    /// The slots that are filled when their functions are first called.
+    LazySlots,
     Data,
     OtherData,
     Bss,
@@ -84,21 +98,24 @@ pub enum Rank {
     Symbols,
 }
 
-pub fn rank(section: &OutputSection) -> Rank {
+pub fn rank(section: &OutputSection, options: &Options) -> Rank {
     use Rank::*;
-    let has = |flags| section.flags.contains(flags);
-    let zeros = section.kind == elf::SHT_NOBITS;
-    match section.name {
-        _ if !has(elf::SHF_ALLOC) => match section.kind {
-            elf::SHT_SYMTAB | elf::SHT_STRTAB => Symbols,
-            _ => NotLoaded,
-        },
+    let has = |flags| section.form.flags.contains(flags);
+    let zeros = section.is_zeros();
+    match (section.table, section.name) {
+        (Some(Table::FileHeaders), _) => FileHeaders,
+        (Some(Table::Stubs), _) => Plt,
+        (Some(Table::FrameIndex | Table::Frames), _) => Unwinding,
+        (Some(Table::StubSlots), _) if !options.dynamic.binds_now() && section.size > 0 => LazySlots,
+        (Some(Table::Dynamic | Table::Got | Table::StubSlots), _) => Relro,
+        (Some(_), _) if !has(elf::SHF_ALLOC) => Symbols,
+        _ if !has(elf::SHF_ALLOC) => NotLoaded,
+        (_, b".interp") => Interpreter,
         _ if has(elf::SHF_TLS) && zeros => ThreadZeros,
         _ if has(elf::SHF_TLS) => ThreadData,
         _ if has(elf::SHF_EXECINSTR | elf::SHF_WRITE) => WritableCode,
-        name if has(elf::SHF_EXECINSTR) => match name {
+        (_, name) if has(elf::SHF_EXECINSTR) => match name {
             b".init" => Init,
-            b".plt" => Plt,
             b".text" => Text,
             b".fini" => Fini,
             _ => OtherCode,
@@ -106,17 +123,22 @@ pub fn rank(section: &OutputSection) -> Rank {
         _ if has(SHF_LARGE) && zeros => LargeZeros,
         _ if has(SHF_LARGE | elf::SHF_WRITE) => LargeData,
         _ if has(SHF_LARGE) => LargeReadOnly,
-        b".bss" if zeros => Bss,
+        (_, b".bss") if zeros => Bss,
         _ if zeros => OtherZeros,
-        name if has(elf::SHF_WRITE) => match name {
-            b".preinit_array" | b".init_array" | b".fini_array" | b".data.rel.ro" | b".dynamic" | b".got" => Relro,
+        (_, name) if has(elf::SHF_WRITE) => match name {
+            b".preinit_array" | b".init_array" | b".fini_array" | b".data.rel.ro" => Relro,
             b".data" => Data,
             _ => OtherData,
         },
-        _ if section.kind == elf::SHT_NOTE => Note,
-        b".dynsym" | b".dynstr" | b".rela.dyn" | b".rela.plt" => StartUpTables,
-        b".rodata" => Rodata,
-        b".eh_frame_hdr" | b".eh_frame" | b".gcc_except_table" => Unwinding,
+        _ if section.form.kind == elf::SHT_NOTE => Note,
+        (Some(_), _) => DynamicTables,
+        (_, b".rodata") => Rodata,
+        (_, b".gcc_except_table") => ExceptTable,
         _ => OtherReadOnly,
     }
+}
+
+/// Whether a section becomes read-only once the program has been relocated.
+pub fn is_relro(section: &OutputSection, options: &Options) -> bool {
+    options.has_relro() && section.memory_size() > 0 && matches!(rank(section, options), Rank::ThreadData | Rank::Relro)
 }

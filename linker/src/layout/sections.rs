@@ -1,264 +1,270 @@
 //! Gathers the input sections, and what the linker makes itself, into output sections.
 
 use foldhash::HashMap;
-use object::elf;
+use object::read::elf::SectionHeader as _;
+use object::{LittleEndian as LE, elf};
 
-use super::order::{Rank, output_name, position_within, rank};
-use super::{SLOT_SIZE, STUB_SIZE};
-use crate::error::Error;
-use crate::input::section::{SHF_LARGE, Section};
-use crate::input::{Rela, Sym};
-use crate::options::Strip;
+use super::Table;
+use super::generated::Form;
+use super::order::{Positions, output_name};
+use crate::input::Origin;
+use crate::input::section::{Family, SHF_LARGE};
 use crate::passes::Contents;
-use crate::program::SectionId;
-use crate::write::generated;
+use crate::program::{Program, SectionId};
+use crate::script::Step;
 
-/// A program's half of the x86-64 address space. Sizes below this can be added without overflow.
-pub const ADDRESS_LIMIT: u64 = 1 << 47;
-
+#[derive(Default)]
 pub struct OutputSection<'a> {
     pub name: &'a [u8],
-    pub kind: elf::SectionType,
-    pub flags: elf::SectionFlags,
-    pub entry_size: u64,
-    pub alignment: u64,
+    pub form: Form,
     pub chunks: Vec<Chunk>,
-    /// Whether the linker made it, as opposed to gathering it from the inputs.
-    pub is_generated: bool,
+    /// The table that it was made for.
+    pub table: Option<Table>,
     pub size: u64,
     pub address: u64,
+    /// Where a boot loader puts it, which a script can make differ from where it runs.
+    pub load_address: u64,
     pub file_offset: u64,
     /// The number of its section header. An empty section has none, and borrows the number of a neighbour.
-    pub header: u16,
+    pub header: u32,
     /// Where its name is in `.shstrtab`.
     pub name_offset: u32,
+    /// What [`Content::Prepared`] stands for.
+    pub prepared: Vec<u8>,
 }
 
 /// A part of an output section that can be written independently of all the others.
+#[derive(Clone, Copy)]
 pub struct Chunk {
     pub content: Content,
     pub size: u64,
-    alignment: u32,
-    position: u32,
     /// Where it starts in its output section.
     pub offset: u64,
+    pub alignment: u32,
+    /// Chunks are sorted by this. Under a script it is the number of the rule that took the chunk.
+    pub position: u32,
 }
 
+#[derive(Clone, Copy)]
 pub enum Content {
     Section(SectionId),
-    /// An index into `Merged::pools`.
-    Pool(usize),
-    /// An index into `Frames::runs`.
-    Frames(usize),
-    FrameIndex,
-    Got,
-    Plt,
-    StartUpRelocations,
-    Dynamic,
-    /// An index into `Symtab::blocks`.
-    Symbols(usize),
-    SymbolNames(usize),
-    Bytes(Box<[u8]>),
+    /// With its index in `Merged::sections`.
+    Merged(SectionId, u32),
+    /// One part of a table.
+    Table(Table, u32),
+    /// A number from a script.
+    Data(u64),
+    /// An index into `Layout::fills`.
+    Fill(u32),
+    Prepared,
+}
+
+impl Content {
+    pub fn input(self) -> Option<SectionId> {
+        let (Self::Section(id) | Self::Merged(id, _)) = self else { return None };
+        Some(id)
+    }
 }
 
 impl Chunk {
-    fn new(content: Content, size: u64) -> Self {
-        Self { content, size, alignment: 1, position: 0, offset: 0 }
-    }
-
-    fn bytes(bytes: &[u8]) -> Self {
-        Self::new(Content::Bytes(bytes.into()), bytes.len() as u64)
+    pub fn new(content: Content, size: u64) -> Self {
+        Self { content, size, offset: 0, alignment: 1, position: u32::MAX }
     }
 }
 
-impl<'a> OutputSection<'a> {
-    fn new(name: &'a [u8], kind: elf::SectionType, flags: elf::SectionFlags) -> Self {
-        Self {
-            name,
-            kind,
-            flags,
-            entry_size: 0,
-            alignment: 1,
-            chunks: Vec::new(),
-            is_generated: false,
-            size: 0,
-            address: 0,
-            file_offset: 0,
-            header: 0,
-            name_offset: 0,
-        }
+impl OutputSection<'_> {
+    pub fn is_loaded(&self) -> bool {
+        self.form.flags.contains(elf::SHF_ALLOC)
     }
 
-    pub fn is_loaded(&self) -> bool {
-        self.flags.contains(elf::SHF_ALLOC)
+    pub fn is_code(&self) -> bool {
+        self.form.flags.contains(elf::SHF_EXECINSTR)
+    }
+
+    pub fn is_zeros(&self) -> bool {
+        self.form.kind == elf::SHT_NOBITS
+    }
+
+    pub fn is_thread_local(&self) -> bool {
+        self.form.flags.contains(elf::SHF_TLS)
+    }
+
+    /// Whether it has a section header.
+    pub fn is_listed(&self) -> bool {
+        self.size > 0 && self.form.kind != elf::SHT_NULL
     }
 
     pub fn file_size(&self) -> u64 {
-        if self.kind == elf::SHT_NOBITS { 0 } else { self.size }
+        if self.is_zeros() { 0 } else { self.size }
+    }
+
+    /// `.tbss` takes room in each thread's block, but none here.
+    pub fn memory_size(&self) -> u64 {
+        if !self.is_loaded() || (self.is_zeros() && self.is_thread_local()) { 0 } else { self.size }
+    }
+
+    pub fn end(&self) -> u64 {
+        self.address + self.size
+    }
+
+    /// Makes it consist of one chunk.
+    pub fn hold(&mut self, content: Content, size: u64) {
+        (self.chunks, self.size) = (vec![Chunk::new(content, size)], size);
     }
 
     /// Takes on the permissions and form of one more input.
-    fn absorb(&mut self, section: &Section) {
-        let form = elf::SHF_MERGE | elf::SHF_STRINGS;
+    #[inline]
+    fn absorb(&mut self, form: Form) {
+        let merging = elf::SHF_MERGE | elf::SHF_STRINGS;
         let permissions = elf::SHF_ALLOC | elf::SHF_WRITE | elf::SHF_EXECINSTR | elf::SHF_TLS | SHF_LARGE;
-        let kind = match (self.name, section.kind) {
-            (b".preinit_array", _) => elf::SHT_PREINIT_ARRAY,
-            (b".init_array", _) => elf::SHT_INIT_ARRAY,
-            (b".fini_array", _) => elf::SHT_FINI_ARRAY,
-            // Linux supplies zeros only for writable memory. Read-only ones have to be in the file.
-            (_, elf::SHT_NOBITS) if section.flags.contains(elf::SHF_WRITE) => elf::SHT_NOBITS,
-            (_, elf::SHT_NOTE) => elf::SHT_NOTE,
-            _ => elf::SHT_PROGBITS,
-        };
+        let own = &mut self.form;
         if self.chunks.is_empty() {
-            (self.kind, self.flags, self.entry_size) = (kind, section.flags & form, section.entry_size.into());
+            *own = Form { flags: form.flags & merging, ..form };
         }
-        if self.kind != kind {
-            self.kind = elf::SHT_PROGBITS;
+        if own.kind != form.kind {
+            own.kind = elf::SHT_PROGBITS;
         }
-        if (self.flags & form, self.entry_size) != (section.flags & form, section.entry_size.into()) {
-            (self.flags, self.entry_size) = (self.flags & permissions, 0);
+        if (own.flags & merging, own.entry_size) != (form.flags & merging, form.entry_size) {
+            (own.flags, own.entry_size) = (own.flags & permissions, 0);
         }
-        self.flags |= section.flags & permissions;
+        own.flags |= form.flags & permissions;
+        own.alignment = own.alignment.max(form.alignment);
     }
+}
 
-    /// Puts the chunks one after another.
-    fn pack(&mut self) -> Result<(), Error> {
-        if !self.chunks.is_sorted_by_key(|chunk| chunk.position) {
-            self.chunks.sort_by_key(|chunk| chunk.position);
+#[inline]
+fn form_of(program: &Program, id: SectionId) -> Form {
+    let section = &program[id];
+    let kind = match section.family {
+        Family::PreinitArray => elf::SHT_PREINIT_ARRAY,
+        Family::InitArray | Family::Ctors => elf::SHT_INIT_ARRAY,
+        Family::FiniArray | Family::Dtors => elf::SHT_FINI_ARRAY,
+        // Linux supplies zeros only for writable memory. Read-only ones have to be in the file.
+        _ if section.is_zeros && section.is_writable() => elf::SHT_NOBITS,
+        Family::Other if program.section_header(id).sh_type(LE) == elf::SHT_NOTE => elf::SHT_NOTE,
+        _ => elf::SHT_PROGBITS,
+    };
+    // Of the sections that the families make, none is worth marking as mergeable.
+    let (flags, entry_size) = match section.family {
+        Family::Other => (section.flags, program.entry_size(id)),
+        _ => (section.flags.without(elf::SHF_MERGE | elf::SHF_STRINGS), 0),
+    };
+    Form { kind, flags, alignment: section.alignment, entry_size }
+}
+
+struct Gatherer<'a> {
+    contents: &'a Contents<'a>,
+    outputs: Vec<OutputSection<'a>>,
+    by_name: HashMap<(&'a [u8], bool), usize>,
+    /// The output section of each rule of the script.
+    by_rule: Vec<usize>,
+}
+
+/// The output sections: the headers, then those of the script, then the rest in order of appearance.
+pub fn gather<'a>(contents: &'a Contents<'a>) -> Vec<OutputSection<'a>> {
+    let script = &contents.program.options.script;
+    let by_rule = vec![0; script.rules.len()];
+    let mut gatherer = Gatherer { contents, outputs: Vec::new(), by_name: HashMap::default(), by_rule };
+    gatherer.add_table(Table::FileHeaders, None);
+    for output in &script.outputs {
+        let index = gatherer.add_output(&output.name, None);
+        for is_loaded in [false, true] {
+            gatherer.by_name.entry((&output.name, is_loaded)).or_insert(index);
         }
-        for chunk in &mut self.chunks {
-            self.alignment = self.alignment.max(chunk.alignment.into());
-            chunk.offset = self.size.next_multiple_of(chunk.alignment.into());
-            self.size = chunk.offset.saturating_add(chunk.size);
-            if self.size > ADDRESS_LIMIT {
-                return Err(Error::TooLarge("the address space"));
+        for step in &output.body {
+            if let Step::Rule(rule) = *step {
+                gatherer.by_rule[rule] = index;
             }
         }
-        Ok(())
     }
-}
-
-/// All the output sections, in order and with their sizes.
-pub fn gather<'a>(contents: &Contents<'a>) -> Result<Vec<OutputSection<'a>>, Error> {
-    let mut sections = from_inputs(contents);
-    sections.extend(from_linker(contents));
-    sections.iter_mut().try_for_each(OutputSection::pack)?;
-    sections.sort_by_key(rank);
-
-    // The thread-local variables are copied as one block, which must be as aligned as any of them.
-    let is_tls = |section: &&mut OutputSection| (Rank::ThreadData..=Rank::ThreadZeros).contains(&rank(section));
-    let mut tls: Vec<_> = sections.iter_mut().filter(is_tls).filter(|section| section.size > 0).collect();
-    if let Some(alignment) = tls.iter().map(|section| section.alignment).max() {
-        tls[0].alignment = alignment;
-    }
-    add_headers(&mut sections)?;
-    Ok(sections)
-}
-
-fn from_inputs<'a>(contents: &Contents<'a>) -> Vec<OutputSection<'a>> {
-    let Contents { program, live, merged, .. } = contents;
-    let mut outputs = Vec::new();
-    let mut by_name = HashMap::default();
-    let mut merged_sections = merged.sections.iter().peekable();
-    let mut pool_is_placed = vec![false; merged.pools.len()];
-    for id in program.section_ids().filter(|&id| live[id] && !program[id].is_eh_frame()) {
-        let section = &program[id];
-        let chunk = match merged_sections.next_if(|merged| merged.id == id).map(|merged| merged.pool) {
-            // A pool goes where its first section would have gone.
-            Some(pool) if std::mem::replace(&mut pool_is_placed[pool], true) => continue,
-            Some(pool) => Chunk::new(Content::Pool(pool), merged.pools[pool].size),
-            None => Chunk::new(Content::Section(id), section.size),
+    gatherer.add_inputs();
+    for table in Table::AMONG_INPUTS {
+        // GNU ld's names, which scripts use.
+        let name: &[u8] = match table {
+            Table::StubRelocations if contents.dynamic.is_none() => b".rela.iplt",
+            Table::Copies => b".dynbss",
+            _ => table.describe().0,
         };
-        let name = output_name(section);
-        let index = *by_name.entry((name, section.flags & (elf::SHF_ALLOC | elf::SHF_TLS))).or_insert_with(|| {
-            outputs.push(OutputSection::new(name, section.kind, section.flags));
-            outputs.len() - 1
-        });
-        outputs[index].absorb(section);
-        outputs[index].chunks.push(Chunk {
-            alignment: section.alignment,
-            position: position_within(name, section),
-            ..chunk
-        });
+        match script.rule_for(Origin::default(), name) {
+            Some(rule) if !script.rules[rule as usize].discards => gatherer.add_table(table, Some(rule)),
+            Some(_) if table.is_dispensable() => {}
+            _ => gatherer.add_table(table, None),
+        }
     }
-
-    // Compilers sign their work in `.comment`, and so do linkers.
-    let comment =
-        outputs.iter().position(|output| output.name == b".comment" && !output.is_loaded()).unwrap_or_else(|| {
-            outputs.push(OutputSection::new(b".comment", elf::SHT_PROGBITS, elf::SectionFlags(0)));
-            outputs.len() - 1
-        });
-    outputs[comment].chunks.push(Chunk::bytes(concat!("mini64-ld ", env!("CARGO_PKG_VERSION"), "\0").as_bytes()));
-    outputs
+    // Section numbers that do not fit in a symbol's 16 bits go into a table of their own.
+    let needs_wide_indices = gatherer.outputs.len() + 4 >= usize::from(elf::SHN_LORESERVE);
+    for table in [Table::Symbols, Table::WideIndices, Table::SymbolNames, Table::SectionNames, Table::SectionHeaders] {
+        if table != Table::WideIndices || needs_wide_indices {
+            gatherer.add_table(table, None);
+        }
+    }
+    for output in &mut gatherer.outputs {
+        if !output.chunks.is_sorted_by_key(|chunk| chunk.position) {
+            output.chunks.sort_by_key(|chunk| chunk.position);
+        }
+    }
+    gatherer.outputs
 }
 
-fn from_linker(contents: &Contents) -> Vec<OutputSection<'static>> {
-    let Contents { options, frames, tables, symtab, .. } = contents;
-    let (unloaded, read_only) = (elf::SectionFlags(0), elf::SHF_ALLOC);
-    let (writable, code) = (read_only | elf::SHF_WRITE, read_only | elf::SHF_EXECINSTR);
-    let (symbol_size, rela_size) = (size_of::<Sym>() as u64, size_of::<Rela>() as u64);
-    let table = |content, entries: usize, entry_size: u64| vec![Chunk::new(content, entries as u64 * entry_size)];
-    let null_symbol = || Chunk::bytes(&[0; size_of::<Sym>()]);
+impl<'a> Gatherer<'a> {
+    fn add_output(&mut self, name: &'a [u8], table: Option<Table>) -> usize {
+        let form = Form { alignment: 1, ..Form::default() };
+        self.outputs.push(OutputSection { name, table, form, ..OutputSection::default() });
+        self.outputs.len() - 1
+    }
 
-    let mut outputs = Vec::new();
-    let mut add = |name: &'static str, kind, flags, alignment, entry_size, chunks| {
-        let section = OutputSection::new(name.as_bytes(), kind, flags);
-        outputs.push(OutputSection { alignment, entry_size, chunks, is_generated: true, ..section });
-    };
-    if let Some(id) = &options.build_id {
-        add(".note.gnu.build-id", elf::SHT_NOTE, read_only, 4, 0, vec![Chunk::bytes(&generated::build_id_note(id))]);
+    fn output_called(&mut self, name: &'a [u8], flags: elf::SectionFlags) -> usize {
+        let key = (name, flags.contains(elf::SHF_ALLOC));
+        self.by_name.get(&key).copied().unwrap_or_else(|| {
+            let index = self.add_output(name, None);
+            self.by_name.insert(key, index);
+            index
+        })
     }
-    if options.pie {
-        let entry_size = size_of::<generated::Dyn>() as u64;
-        let entries = table(Content::Dynamic, generated::DYNAMIC_ENTRIES, entry_size);
-        add(".dynamic", elf::SHT_DYNAMIC, writable, 8, entry_size, entries);
-        add(".dynsym", elf::SHT_DYNSYM, read_only, 8, symbol_size, vec![null_symbol()]);
-        add(".dynstr", elf::SHT_STRTAB, read_only, 1, 0, vec![Chunk::bytes(&[0])]);
-    }
-    let relocations = table(Content::StartUpRelocations, tables.start_up.len(), rela_size);
-    add(if options.pie { ".rela.dyn" } else { ".rela.plt" }, elf::SHT_RELA, read_only, 8, rela_size, relocations);
-    add(".plt", elf::SHT_PROGBITS, code, STUB_SIZE, STUB_SIZE, table(Content::Plt, tables.plt.len(), STUB_SIZE));
-    add(".got", elf::SHT_PROGBITS, writable, SLOT_SIZE, SLOT_SIZE, table(Content::Got, tables.got.len(), SLOT_SIZE));
-    if !frames.runs.is_empty() {
-        if options.eh_frame_hdr {
-            let index = Chunk::new(Content::FrameIndex, generated::frame_index_size(frames));
-            add(".eh_frame_hdr", elf::SHT_PROGBITS, read_only, 4, 0, vec![index]);
-        }
-        let runs = frames.runs.iter().enumerate().map(|(i, run)| Chunk::new(Content::Frames(i), run.span.len() as u64));
-        let terminator = Chunk::bytes(&[0; 4]);
-        add(".eh_frame", elf::SHT_PROGBITS, read_only, 8, 0, runs.chain([terminator]).collect());
-    }
-    if options.strip != Strip::All {
-        let (mut symbols, mut names) = (vec![null_symbol()], vec![Chunk::bytes(&[0])]);
-        for (index, block) in symtab.blocks.iter().enumerate() {
-            symbols.push(Chunk::new(Content::Symbols(index), block.symbols.len() as u64 * symbol_size));
-            names.push(Chunk::new(Content::SymbolNames(index), block.names_size as u64));
-        }
-        add(".symtab", elf::SHT_SYMTAB, unloaded, 8, symbol_size, symbols);
-        add(".strtab", elf::SHT_STRTAB, unloaded, 1, 0, names);
-    }
-    outputs
-}
 
-/// Numbers the sections that are not empty, and appends the section that holds their names.
-fn add_headers(sections: &mut Vec<OutputSection>) -> Result<(), Error> {
-    const OWN_NAME: &[u8] = b".shstrtab";
-    let mut names = [b"\0", OWN_NAME, b"\0"].concat();
-    let mut count = 0;
-    for section in sections.iter_mut() {
-        if section.size > 0 {
-            count += 1;
-            section.name_offset = names.len() as u32;
-            names.extend(section.name.iter().chain(&[0]));
+    fn add_inputs(&mut self) {
+        let Contents { program, live, merged, claims, .. } = self.contents;
+        let positions = Positions::new(program);
+        let mut by_family = [None; Family::Other as usize];
+        let mut merged_sections = (0..).zip(&merged.sections).peekable();
+        for id in program.section_ids().filter(|&id| live[id] && program[id].family != Family::EhFrame) {
+            let section = &program[id];
+            let chunk = match merged_sections.next_if(|(_, merged)| merged.id == id) {
+                Some((number, merged)) => Chunk::new(Content::Merged(id, number), merged.size),
+                None => Chunk::new(Content::Section(id), section.size),
+            };
+            let mut by_name = || self.output_called(output_name(program, id), section.flags);
+            let (output, position) = match (claims.number(id), by_family.get_mut(section.family as usize)) {
+                (Some(rule), _) => (self.by_rule[rule as usize], rule),
+                (None, Some(known)) => (*known.get_or_insert_with(by_name), positions.of(program, id)),
+                (None, None) => (by_name(), positions.of(program, id)),
+            };
+            let output = &mut self.outputs[output];
+            output.absorb(form_of(program, id));
+            output.chunks.push(Chunk { alignment: section.alignment, position, ..chunk });
         }
-        if count + 2 >= elf::SHN_LORESERVE {
-            return Err(Error::TooLarge("the 65,279 output sections that an executable can have"));
-        }
-        section.header = count.max(1);
     }
-    let table = OutputSection::new(OWN_NAME, elf::SHT_STRTAB, elf::SectionFlags(0));
-    let (size, chunks) = (names.len() as u64, vec![Chunk::bytes(&names)]);
-    sections.push(OutputSection { size, chunks, is_generated: true, header: count + 1, name_offset: 1, ..table });
-    Ok(())
+
+    fn add_table(&mut self, table: Table, rule: Option<u32>) {
+        let (name, mut form) = table.describe();
+        let parts = table.parts(self.contents);
+        if let Table::Copies | Table::ReadOnlyCopies = table {
+            form.alignment = self.contents.tables.copy_areas[usize::from(table != Table::Copies)].1 as u32;
+        }
+        let output = match rule {
+            _ if parts.is_empty() => return,
+            Some(rule) => self.by_rule[rule as usize],
+            None if table.joins_inputs() => self.output_called(name, form.flags),
+            None => self.add_output(name, Some(table)),
+        };
+        let output = &mut self.outputs[output];
+        if parts != [0] || output.chunks.is_empty() {
+            output.absorb(form);
+        }
+        output.chunks.extend((0..).zip(parts).map(|(part, size)| Chunk {
+            alignment: if part == 0 && size > 0 { form.alignment } else { 1 },
+            position: rule.unwrap_or(u32::MAX),
+            ..Chunk::new(Content::Table(table, part), size)
+        }));
+    }
 }

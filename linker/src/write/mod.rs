@@ -1,135 +1,205 @@
-//! Writes the executable. The file is cut into one slice for each chunk, so that threads can fill it without locks.
+//! Writes the output.
+//!
+//! The file is cut into batches of neighbouring chunks. A thread builds a batch in a buffer that is small enough to stay
+//! in its cache, and hands it to the [`Sink`]. So the linker never needs room for the whole file.
 
-pub mod generated;
-mod headers;
+pub mod build_id;
+pub mod compress;
+pub mod dynamic_section;
+pub mod frames;
+pub mod headers;
+pub mod sink;
+mod symbols;
+mod tables;
 
-use std::ops::Range;
+use object::pod;
 
-use object::{elf, pod};
-
+use self::sink::Sink;
 use crate::diagnose::{self, Problem};
-use crate::eh_frame::{CIE_POINTER, Run};
 use crate::error::Error;
-use crate::layout::{Chunk, Content, Layout, OutputSection};
+use crate::layout::{Chunk, Content, Layout, OutputSection, Table};
 use crate::relocate::relocate;
 use crate::workers::Workers;
 
-/// Fills `image`, which has the size of the file and holds zeros.
-pub fn write(layout: &Layout, entry: u64, image: &mut [u8], workers: &Workers) -> Result<(), Error> {
-    let size = image.len();
-    let results = workers.map(size, batches(layout, image), |batch| batch.write(layout));
-    let problems = results.into_iter().collect::<Result<Vec<_>, _>>()?;
+const BATCH_SIZE: u64 = 256 << 10;
+/// A longer stretch of zeros is not written at all.
+const LONGEST_GAP: u64 = 64 << 10;
+
+pub fn write(layout: &Layout, entry: u64, sink: &impl Sink, workers: &Workers) -> Result<(), Error> {
+    let results = workers.map_in_order(&batches(layout), |batch, buffer: &mut Vec<u8>| {
+        let mut writer = Writer { layout, entry, problems: Vec::new() };
+        let bytes = writer.batch(batch, buffer)?;
+        sink.write_at(batch.start, bytes)?;
+        Ok((build_id::hash_part(layout.contents.program.options, batch.start, bytes), writer.problems))
+    });
+    let (hashes, problems): (Vec<_>, Vec<_>) = results.into_iter().collect::<Result<_, Error>>()?;
     diagnose::check(layout.contents.program, problems.into_iter().flatten().collect())?;
-    headers::write(layout, entry, image);
-    generated::fill_build_id(layout, image, workers);
-    Ok(())
-}
-
-/// Neighbouring chunks of a section, with their part of the file.
-struct Batch<'a> {
-    section: &'a OutputSection<'a>,
-    chunks: &'a [Chunk],
-    /// Where `bytes` starts in the section: at the padding before the first chunk.
-    start: u64,
-    bytes: &'a mut [u8],
-}
-
-fn batches<'a>(layout: &'a Layout, mut rest: &'a mut [u8]) -> Vec<Batch<'a>> {
-    const BATCH_SIZE: u64 = 128 << 10;
-    let mut batches = Vec::new();
-    let mut file_offset = 0;
-    for section in layout.sections.iter().filter(|section| section.file_size() > 0) {
-        let mut take = |size: u64| rest.split_off_mut(..size as usize).expect("sections lie in order within the file");
-        take(section.file_offset - file_offset);
-        let mut start = 0;
-        for chunks in section.chunks.chunk_by(|a, b| a.offset / BATCH_SIZE == b.offset / BATCH_SIZE) {
-            let end = chunks.last().map_or(start, |last| last.offset + last.size);
-            batches.push(Batch { section, chunks, start, bytes: take(end - start) });
-            start = end;
+    let note = layout.table(Table::BuildId);
+    let section = &layout.sections[note.output];
+    match &layout.contents.program.options.build_id {
+        Some(id) if note.size > 0 && section.file_size() > 0 => {
+            sink.write_at(section.file_offset + (note.address - section.address), &build_id::final_note(id, &hashes))
         }
-        file_offset = section.file_offset + start;
+        _ => Ok(()),
+    }
+}
+
+/// A stretch of the file.
+struct Batch<'a> {
+    start: u64,
+    end: u64,
+    runs: Vec<(&'a OutputSection<'a>, &'a [Chunk])>,
+}
+
+/// The batches depend only on the layout, so their hashes do not depend on threads.
+fn batches<'a>(layout: &'a Layout) -> Vec<Batch<'a>> {
+    let mut sections: Vec<_> = layout.sections.iter().filter(|section| section.file_size() > 0).collect();
+    sections.sort_by_key(|section| section.file_offset);
+    let mut batches: Vec<Batch> = Vec::new();
+    for section in sections {
+        let mut first = None;
+        for (index, chunk) in section.chunks.iter().enumerate() {
+            let start = section.file_offset + chunk.offset;
+            if chunk.size > LONGEST_GAP && is_zeros(layout, chunk) {
+                first = None;
+                continue;
+            }
+            match batches.last().map(|last| (last.start, last.end)) {
+                Some((_, end)) if !(end..=end + LONGEST_GAP).contains(&start) => batches.push(Batch::at(start)),
+                Some((begin, end)) if start + chunk.size - begin > BATCH_SIZE => batches.push(Batch::at(end)),
+                Some(_) => {}
+                None => batches.push(Batch::at(start)),
+            }
+            let batch = batches.last_mut().expect("there is one by now");
+            batch.end = start + chunk.size;
+            match (first, batch.runs.last_mut()) {
+                (Some(first), Some((_, chunks))) => *chunks = &section.chunks[first..=index],
+                _ => {
+                    first = Some(index);
+                    batch.runs.push((section, &section.chunks[index..=index]));
+                }
+            }
+        }
     }
     batches
 }
 
 impl Batch<'_> {
-    fn write(self, layout: &Layout) -> Result<Vec<Problem>, Error> {
+    fn at(start: u64) -> Self {
+        Self { start, end: start, runs: Vec::new() }
+    }
+}
+
+fn is_zeros(layout: &Layout, chunk: &Chunk) -> bool {
+    match chunk.content {
+        Content::Section(id) => layout.contents.program[id].is_zeros,
+        Content::Table(table, _) => matches!(table, Table::Copies | Table::ReadOnlyCopies),
+        _ => false,
+    }
+}
+
+pub struct Writer<'a> {
+    pub layout: &'a Layout<'a>,
+    pub entry: u64,
+    pub problems: Vec<Problem>,
+}
+
+impl<'a> Writer<'a> {
+    fn batch<'b>(&mut self, batch: &Batch<'a>, buffer: &'b mut Vec<u8>) -> Result<&'b [u8], Error>
+    where
+        'a: 'b,
+    {
         const NOP: u8 = 0x90;
-        let mut problems = Vec::new();
-        let mut previous_end = 0;
-        for chunk in self.chunks {
-            let start = (chunk.offset - self.start) as usize;
-            let end = start + chunk.size as usize;
-            if self.section.flags.contains(elf::SHF_EXECINSTR) {
+        let size = usize::try_from(batch.end - batch.start).map_err(|_| Error::TooLarge("the memory available"))?;
+        if let [(_, [Chunk { content: Content::Section(id), .. }])] = batch.runs[..]
+            && let section = &self.layout.contents.program[*id]
+            && section.relocations.is_empty()
+            && section.data.len() == size
+        {
+            return Ok(section.data);
+        }
+        buffer.clear();
+        for &(section, chunks) in &batch.runs {
+            buffer.resize(buffer.len().max(section.file_offset.saturating_sub(batch.start) as usize), 0);
+            for chunk in chunks {
                 // `.init` is one function in pieces, so execution runs through the padding.
-                self.bytes[previous_end..start].fill(NOP);
-            }
-            previous_end = end;
-            let address = self.section.address + chunk.offset;
-            write_chunk(layout, &chunk.content, address, &mut self.bytes[start..end], &mut problems)?;
-        }
-        Ok(problems)
-    }
-}
-
-fn write_chunk(
-    layout: &Layout,
-    content: &Content,
-    address: u64,
-    bytes: &mut [u8],
-    problems: &mut Vec<Problem>,
-) -> Result<(), Error> {
-    let contents = layout.contents;
-    match *content {
-        Content::Section(id) => {
-            let section = &contents.program[id];
-            put(bytes, 0, &section.data);
-            relocate(layout, (id, &section.relocations), (0, address), bytes, problems);
-        }
-        Content::Pool(pool) => {
-            contents.merged.pools[pool].pieces.iter().for_each(|&(offset, piece)| put(bytes, offset as usize, piece));
-        }
-        Content::Frames(run) => write_frames(layout, &contents.frames.runs[run], address, bytes, problems),
-        Content::FrameIndex => generated::frame_index(layout, address, bytes)?,
-        Content::Got => generated::got(layout, bytes),
-        Content::Plt => generated::plt(layout, bytes)?,
-        Content::StartUpRelocations => generated::start_up_relocations(layout, bytes),
-        Content::Dynamic => generated::dynamic(layout, bytes),
-        Content::Symbols(block) => headers::symbols(layout, &contents.symtab.blocks[block], bytes),
-        Content::SymbolNames(block) => {
-            let mut offset = 0;
-            for &(symbol, length) in &contents.symtab.blocks[block].symbols {
-                put(bytes, offset, contents.program.name(symbol));
-                offset += length + 1;
+                let padding = if section.is_code() { NOP } else { 0 };
+                buffer.resize((section.file_offset + chunk.offset - batch.start) as usize, padding);
+                self.append(section, chunk, buffer)?;
             }
         }
-        Content::Bytes(ref fixed) => put(bytes, 0, fixed),
+        Ok(buffer)
     }
-    Ok(())
-}
 
-fn write_frames(layout: &Layout, run: &Run, address: u64, bytes: &mut [u8], problems: &mut Vec<Problem>) {
-    let section = &layout.contents.program[run.id];
-    for kept in &run.records {
-        let Range { start, end } = kept.input.bytes;
-        let offset = kept.offset - run.span.start;
-        let record = &mut bytes[offset as usize..][..end - start];
-        record.copy_from_slice(&section.data[start..end]);
-        if let Some(cie) = kept.cie {
-            put(record, CIE_POINTER, &(kept.offset + CIE_POINTER as u32 - cie).to_le_bytes());
+    /// Adds a chunk's final bytes to `buffer`.
+    #[inline]
+    pub fn append(&mut self, section: &OutputSection, chunk: &Chunk, buffer: &mut Vec<u8>) -> Result<(), Error> {
+        let (layout, start) = (self.layout, buffer.len());
+        let address = section.address + chunk.offset;
+        if let Content::Section(id) = chunk.content {
+            buffer.extend_from_slice(layout.contents.program[id].data);
         }
-        let relocations = &section.relocations[kept.input.relocations.clone()];
-        relocate(layout, (run.id, relocations), (start, address + u64::from(offset)), record, problems);
+        buffer.resize(start + chunk.size as usize, 0);
+        let bytes = &mut buffer[start..];
+        match chunk.content {
+            Content::Section(id) => {
+                relocate(
+                    layout,
+                    (id, layout.contents.program[id].relocations),
+                    (0, address),
+                    bytes,
+                    &mut self.problems,
+                );
+            }
+            Content::Merged(_, number) => {
+                layout.contents.merged.sections[number as usize].kept().for_each(|(at, piece)| put(bytes, at, piece));
+            }
+            Content::Table(table, part) => self.table(table, part as usize, address, bytes)?,
+            Content::Data(value) => bytes.copy_from_slice(&value.to_le_bytes()[..bytes.len()]),
+            Content::Fill(number) => {
+                bytes.iter_mut().zip(layout.fills[number as usize].iter().cycle()).for_each(|(byte, new)| *byte = *new);
+            }
+            Content::Prepared => bytes.copy_from_slice(&section.prepared),
+        }
+        Ok(())
+    }
+
+    fn table(&mut self, table: Table, part: usize, address: u64, bytes: &mut [u8]) -> Result<(), Error> {
+        let layout = self.layout;
+        match table {
+            Table::FileHeaders => headers::file_and_segments(layout, self.entry, bytes),
+            Table::SectionHeaders => headers::sections(layout, bytes),
+            Table::Symbols | Table::WideIndices | Table::SymbolNames => symbols::symtab(layout, table, part, bytes),
+            Table::DynamicSymbols => symbols::dynamic(layout, part, bytes),
+            Table::Dynamic => dynamic_section::write(layout, bytes),
+            Table::Relocations => tables::relocations(layout, part, bytes),
+            Table::PackedRelocations => tables::packed_relocations(layout, bytes),
+            Table::StubRelocations => tables::stub_relocations(layout, bytes),
+            Table::Got => tables::got(layout, bytes),
+            Table::StubSlots => tables::stub_slots(layout, bytes),
+            Table::Stubs => tables::stubs(layout, address, bytes)?,
+            Table::Frames => frames::run(layout, part, address, bytes, &mut self.problems),
+            Table::FrameIndex => frames::index(layout, address, bytes)?,
+            _ => put(bytes, 0, &table.fixed_bytes(layout.contents).unwrap_or_default()),
+        }
+        Ok(())
     }
 }
 
+#[inline]
 fn put(bytes: &mut [u8], offset: usize, new: &[u8]) {
     bytes[offset..][..new.len()].copy_from_slice(new);
 }
 
-/// Writes `entries` one after another from the start of `bytes`.
+/// Writes `entries` one after another from the start of `bytes`, as many as there is room for.
+#[inline]
 fn put_all<Entry: pod::Pod>(bytes: &mut [u8], entries: impl IntoIterator<Item = Entry>) {
-    for (index, entry) in entries.into_iter().enumerate() {
-        put(bytes, index * size_of::<Entry>(), pod::bytes_of(&entry));
+    for (room, entry) in bytes.chunks_exact_mut(size_of::<Entry>()).zip(entries) {
+        room.copy_from_slice(pod::bytes_of(&entry));
     }
+}
+
+/// The 32-bit distance between two addresses, for an entry of the named table.
+fn distance(from: u64, to: u64, table: &'static str) -> Result<[u8; 4], Error> {
+    i32::try_from(to.wrapping_sub(from) as i64).map(i32::to_le_bytes).map_err(|_| Error::TooLarge(table))
 }

@@ -6,10 +6,11 @@ use super::{SQUARE, SQUARE_OUTPUT, Scratch, assert_contains};
 fn what_is_not_supported_is_refused() {
     let scratch = Scratch::new();
     for option in [
-        "-r",
-        "-T script",
-        "-Map=map",
-        "--icf=all",
+        "--cref",
+        "--icf=some",
+        "--copy-dt-needed-entries",
+        "--sort-section=name",
+        "--gdb-index",
         "-emit-relocs",
         "-z ibt",
         "-m elf_i386",
@@ -22,9 +23,7 @@ fn what_is_not_supported_is_refused() {
     scratch.says(2, "mini64-ld", &["no input files"]);
     scratch.says(2, "mini64-ld start.o -o", &["-o: this option needs a value"]);
     scratch.says(2, "echo @loop >loop; mini64-ld @loop", &["includes itself"]);
-    for flags in ["-pie", "-no-pie", "-shared"] {
-        scratch.says(1, &format!("gcc -B ours -fPIC {flags} workloads/hello.c"), &["pass -static"]);
-    }
+    scratch.says(2, "mini64-ld -r --gc-sections start.o", &["-r cannot be combined with --gc-sections"]);
     assert!(!scratch.path("a.out").exists());
 }
 

@@ -92,17 +92,17 @@ fn an_input_of_the_wrong_kind_is_named_for_what_it_is() {
         ("clang -c --target=aarch64-linux-gnu f.c -o input", "compiled for AARCH64"),
         ("clang -c --target=arm64-apple-macos f.c -o input", "macOS"),
         ("gcc -c -m32 f.c -o input", "32-bit"),
-        ("gcc -shared f.c -o input", "pass -static"),
+        ("gcc -shared f.c -o input", "cannot be used with -static"),
+        ("gcc -pie workloads/hello.c -o input", "is an executable"),
         (&format!("mini64-ld {SQUARE} -o input"), "is an executable"),
         ("head -c 300 start.o >input", "truncated"),
         ("touch input", "is empty"),
-        ("ar rcS input start.o", "run ranlib"),
-        ("cp f.c input", "is not an object, an archive or a script"),
+        ("cp f.c input", "is not an object, a library or a linker script"),
         ("echo 'INPUT(input input)' >input", "includes itself"),
         ("echo 'GROUP(start.o' >input", "`)' is missing"),
         ("mkdir input", "cannot be read"),
     ] {
-        scratch.says(1, &format!("rm -f input; {make}; mini64-ld input"), &["error: input: ", phrase]);
+        scratch.says(1, &format!("rm -f input; {make}; mini64-ld -static input"), &["error: input: ", phrase]);
     }
 }
 
