@@ -21,7 +21,7 @@ fn one_link_reports_every_function_and_both_kinds_of_error() {
     scratch.compile("user.c", "void lost(void); void f(void) { lost(); lost(); } void g(void) { lost(); } int sqr;");
     let (_, errors) = scratch.expect(1, &format!("mini64-ld user.o {SQUARE}"));
     assert_contains(&errors, &["multiple definition of `sqr'", "in function `f'", "in function `g'"]);
-    assert_eq!(errors.lines().count(), 3, "{errors}");
+    assert_eq!(errors.matches("error: ").count(), 3, "{errors}");
 }
 
 #[test]

@@ -112,6 +112,21 @@ fn frames() {
 }
 
 #[test]
+fn shared_library() {
+    let scratch = example("shared-library");
+    scratch.run_quietly("mini64-ld -shared sqr.o -o libsqr.so; gcc -B ours m.o -L. -lsqr -Wl,-rpath,'$ORIGIN'");
+    assert_eq!(scratch.run("./a.out"), SQUARE_OUTPUT);
+    ["a.out", "libsqr.so"].iter().for_each(|file| scratch.inspect(file));
+    assert_contains(
+        &scratch.run("nm a.out; readelf -d -l a.out"),
+        &["U sqr", "Shared library: [libsqr.so]", "program interpreter: /lib64/ld-linux-x86-64.so.2"],
+    );
+    assert_contains(&scratch.run("gdb -nx -batch -ex starti -ex 'info symbol $pc' ./a.out"), &["ld-linux-x86-64.so.2"]);
+    scratch.says(127, "mkdir moved; mv libsqr.so moved; ./a.out", &["libsqr.so: cannot open shared object file"]);
+    assert_eq!(scratch.run("LD_LIBRARY_PATH=moved ./a.out"), SQUARE_OUTPUT);
+}
+
+#[test]
 fn soft_modularity() {
     let scratch = example("soft-modularity");
     let stray = scratch.run("mini64-ld start.o main.o faulty.o libc.a; ./a.out stray");
