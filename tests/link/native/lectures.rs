@@ -113,7 +113,8 @@ fn frames() {
 
 #[test]
 fn shared_library() {
-    let scratch = example("shared-library");
+    let scratch = Scratch::with_glibc();
+    scratch.run("cp programs/shared-library/* .");
     scratch.run_quietly("mini64-ld -shared sqr.o -o libsqr.so; gcc -B ours m.o -L. -lsqr -Wl,-rpath,'$ORIGIN'");
     assert_eq!(scratch.run("./a.out"), SQUARE_OUTPUT);
     ["a.out", "libsqr.so"].iter().for_each(|file| scratch.inspect(file));

@@ -36,6 +36,13 @@ impl Scratch {
         scratch
     }
 
+    /// A folder without the tiny C library, which `-L.` would find instead of the system's.
+    fn with_glibc() -> Self {
+        let scratch = Self::new();
+        fs::remove_file(scratch.path("libc.a")).unwrap();
+        scratch
+    }
+
     fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
