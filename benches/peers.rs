@@ -15,6 +15,8 @@ use wait4::Wait4;
 const MINI64: &str = env!("CARGO_BIN_EXE_mini64");
 const RUNNERS: [&[&str]; 4] = [&[], &["qemu-x86_64"], &[MINI64, "run"], &[MINI64, "run", "--cpu", "x86-64-v1"]];
 const HEADLINE: [&str; 7] = ["lua", "sqlite", "zstd", "zlib", "numeric", "python", "awk"];
+/// These are over so soon that they take more rounds.
+const START_UP: [&str; 3] = ["hello", "ls", "python3"];
 
 /// One run, or the median of several.
 #[derive(Clone, Copy)]
@@ -39,8 +41,8 @@ fn main() -> Result<()> {
             continue;
         }
         let runners = if name.ends_with("-v3") { &RUNNERS[..3] } else { &RUNNERS };
-        let figures =
-            compare(folder.path(), runners, command, if name == "hello" { 101 } else { 5 }).context(name.to_owned())?;
+        let figures = compare(folder.path(), runners, command, if START_UP.contains(&name) { 101 } else { 5 })
+            .context(name.to_owned())?;
         let (native, qemu, ours) = (figures[0], figures[1], figures[2]);
         let speedup = qemu.seconds / ours.seconds;
         speedups.extend(HEADLINE.contains(&name).then_some(speedup));

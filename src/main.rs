@@ -31,11 +31,18 @@ enum Command {
         #[arg(value_name = "LD-ARGS", trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// Compile C for x86-64 Linux on any host, and link it with mini64's linker; this takes gcc's command line
+    #[command(disable_help_flag = true)]
+    Cc {
+        #[arg(value_name = "GCC-ARGS", trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
 }
 
 fn main() -> ExitCode {
     ExitCode::from(match Arguments::parse().command {
         Command::Run(arguments) => cli::run::run(&arguments).unwrap_or_else(cli::Failure::report),
+        Command::Cc { arguments } => cli::cc::run(&arguments).unwrap_or_else(cli::Failure::report),
         Command::Link { arguments } => mini64::linker::run(arguments),
     })
 }

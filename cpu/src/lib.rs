@@ -19,8 +19,8 @@ mod stop;
 
 pub use instruction::{HARDWARE_CAPABILITIES, Level};
 pub use memory::{
-    ADDRESS_LIMIT, Access, AddressSpace, Contents, MapError, MemoryFault, PAGE_SIZE, Region, Rights, SharedCopies,
-    SharedMemory, Touch, Watch, page_of,
+    ADDRESS_LIMIT, Access, AddressSpace, Contents, FileBytes, MapError, MemoryFault, PAGE_SIZE, Region, Rights,
+    SharedCopies, SharedMemory, Touch, Watch, page_of,
 };
 pub use observer::{Branch, BranchKind, Observer};
 pub use processor::{Engine, Processor};

@@ -1,6 +1,6 @@
 //! The guest's time, which is a function of what it has executed and never of the host's speed.
 
-/// 2100-01-01 00:00 UTC, when every run begins. Every host file is older, so `make` sees what the run wrote as newest.
+/// 2100-01-01 00:00 UTC, when a run begins. Every host file is older, so `make` sees what the run wrote as newest.
 const BOOT_SECONDS: i64 = 4_102_444_800;
 
 /// Nanoseconds in a second.
@@ -31,26 +31,43 @@ impl Timestamp {
 }
 
 /// Each instruction takes a nanosecond. When the guest only waits, the clock jumps ahead.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Clock {
     pub instructions: u64,
-    skipped: u64,
+    now: u64,
+    /// The whole second at which the run began.
+    pub origin: Timestamp,
+    /// Whether it follows the host's clock instead.
+    pub is_real: bool,
 }
 
 impl Clock {
     /// Waits that end after this time, 292 years on, never end. It leaves room to count instructions afterwards.
     pub const END_OF_TIME: u64 = i64::MAX as u64;
 
-    /// Nanoseconds since the run began.
+    pub fn new(is_real: bool) -> Clock {
+        Clock { instructions: 0, now: 0, origin: Timestamp::BOOT, is_real }
+    }
+
+    pub fn start_at(&mut self, date: Timestamp) {
+        (self.origin, self.now) = (Timestamp { nanoseconds: 0, ..date }, date.nanoseconds.into());
+    }
+
+    /// Nanoseconds since the origin.
     pub fn now(&self) -> u64 {
-        self.instructions + self.skipped
+        self.now
     }
 
     pub fn date(&self) -> Timestamp {
-        Timestamp { seconds: BOOT_SECONDS + (self.now() / SECOND) as i64, nanoseconds: (self.now() % SECOND) as u32 }
+        Timestamp { seconds: self.origin.seconds + (self.now / SECOND) as i64, nanoseconds: (self.now % SECOND) as u32 }
+    }
+
+    pub fn advance(&mut self, instructions: u64) {
+        self.instructions += instructions;
+        self.now += if self.is_real { 0 } else { instructions };
     }
 
     pub fn skip_to(&mut self, time: u64) {
-        self.skipped += time.saturating_sub(self.now());
+        self.now = self.now.max(time);
     }
 }

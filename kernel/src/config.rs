@@ -4,7 +4,7 @@ use mini64_cpu::{Engine, Level};
 
 use crate::Path;
 use crate::fs::PROJECT;
-use crate::process::{HOME, TOTAL_MEMORY, USER_NAME};
+use crate::process::{HOME, TOTAL_MEMORY, USER, USER_NAME};
 
 /// A host file or folder that the guest can reach.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub struct Config {
     pub mounts: Vec<Mount>,
     /// Hexadecimal digits from which the guest's secrets are made. Without them the host supplies fresh ones.
     pub entropy: Option<String>,
-    /// How many bytes the guest may have mapped, not counting its stack.
+    /// How many bytes the guest's processes may have mapped together, not counting their first stacks.
     pub memory_limit: u64,
     /// How many bytes of the host's latest replies are kept for clones to replay.
     pub journal_capacity: usize,
@@ -40,6 +40,15 @@ pub struct Config {
     pub engine: Engine,
     /// Which instructions the processor has.
     pub level: Level,
+    /// Picks the order in which threads run. With zero they take long turns, one after the other.
+    pub seed: u64,
+    /// Whether Internet sockets are the host's. The clock then starts from the real date, and sleeping takes real time.
+    pub network: bool,
+    /// Gives up repeatability and the sandbox. The guest has the host's clock, network and whole file system, starts
+    /// in [`project`](Self::project) under its real name, and has no variables but [`environment`](Self::environment).
+    pub live: bool,
+    /// The guest's user id and group id.
+    pub user: u32,
 }
 
 impl Default for Config {
@@ -55,6 +64,10 @@ impl Default for Config {
             journal_capacity: 64 << 20,
             engine: Engine::default(),
             level: Level::default(),
+            seed: 0,
+            network: false,
+            live: false,
+            user: USER,
         }
     }
 }
@@ -78,6 +91,9 @@ impl Config {
     /// The guest's environment, as `NAME=value` strings.
     pub(crate) fn environment_strings(&self) -> Vec<Vec<u8>> {
         let mut variables = FIXED_ENVIRONMENT.map(|(name, value)| (name.as_bytes(), value.as_bytes())).to_vec();
+        if self.live {
+            variables.clear();
+        }
         for (name, value) in &self.environment {
             match variables.iter_mut().find(|variable| variable.0 == name) {
                 Some(variable) => variable.1 = value,

@@ -60,6 +60,11 @@ impl Checkpoint {
     pub fn instructions(&self) -> u64 {
         self.kernel.clock.instructions
     }
+
+    /// False once the journal has dropped replies that a run from here would need.
+    pub fn is_replayable(&self) -> bool {
+        self.kernel.host.can_replay()
+    }
 }
 
 #[derive(Default)]
@@ -126,6 +131,16 @@ impl Machine {
         Some(self.kernel.thread()).filter(|thread| self.kernel.is_followed(thread)).map(|thread| thread.tid)
     }
 
+    /// How many bytes the guest has written to the host's standard output and standard error.
+    pub fn output_length(&self) -> u64 {
+        self.kernel.console.output_length
+    }
+
+    /// The instruction count at which the last switch from one thread to another was made, or zero.
+    pub fn running_since(&self) -> u64 {
+        self.kernel.scheduler.last_switch.1
+    }
+
     /// The followed process's id.
     pub fn followed_pid(&self) -> i32 {
         FIRST_PID
@@ -138,7 +153,7 @@ impl Machine {
 
     /// The guest's path of the followed process's program.
     pub fn followed_program(&self) -> &Path {
-        &self.kernel.followed().executable
+        &self.kernel.followed().program.path
     }
 
     /// The followed process's latest fault. If it has crashed, this is why.
@@ -160,6 +175,8 @@ impl Machine {
     /// A file as the guest would read it, `/proc` included.
     pub fn read_file(&mut self, path: &[u8]) -> Result<Bytes, Errno> {
         let mut kernel = self.scratch_kernel()?;
+        // This decides what `/proc/self` is.
+        kernel.current = kernel.threads_of(kernel.first)[0];
         match kernel.resolve(&kernel.followed().directory.clone(), path, Follow::All)?.node {
             Node::Text(write) => Ok(Bytes::new(write(&kernel))),
             Node::Host(path, metadata) if metadata.kind == Kind::File => {
@@ -241,11 +258,11 @@ impl Debugging {
 
 impl Kernel {
     fn followed(&self) -> &Process {
-        self.processes.values().find(|process| process.pid == FIRST_PID).expect("the first process is never removed")
+        &self.processes[self.first]
     }
 
     fn is_followed(&self, thread: &Thread) -> bool {
-        self.processes[thread.process].pid == FIRST_PID
+        thread.process == self.first
     }
 
     fn followed_memory(&self) -> Id<Memory> {

@@ -6,13 +6,17 @@ use std::rc::Rc;
 use mini64_cpu::{AddressSpace, Level, MapError, Registers, SharedCopies};
 
 use crate::clock::Clock;
-use crate::file::{Console, OpenFile, Pipe};
-use crate::fs::{FileSystem, Mounts};
-use crate::host::{HostLink, Identity, Request};
+use crate::file::{Console, Epoll, FileLock, OpenFile, Pipe};
+use crate::fs::FileSystem;
+use crate::futex::Futexes;
+use crate::host::{Awaited, HostLink, Identity, Request};
 use crate::memory::{MappedFile, Memory};
-use crate::process::{FIRST_PID, Process, Thread};
+use crate::process::{FIRST_PID, FirstExit, Process, Thread};
 use crate::random::Randomness;
+use crate::schedule::Scheduler;
+use crate::socket::Socket;
 use crate::table::{Id, Table};
+use crate::terminal::Terminal;
 use crate::{Config, Errno, Path, Signal};
 
 /// How a run ended.
@@ -22,7 +26,8 @@ pub enum Ending {
     Exited(u8),
     /// A signal ended it, perhaps raised by one of its own instructions.
     Killed(Signal, Option<Crash>),
-    /// It was blocked in the named system call, and nothing could ever have woken it.
+    /// It was blocked in the named system call, and nothing could ever have woken it or any other thread.
+    /// [`Clues::waiters`] has the details.
     Deadlocked(String),
     /// It was stopped with [`Machine::halt`](crate::Machine::halt).
     Halted,
@@ -44,6 +49,16 @@ pub struct Clues {
     pub missing_calls: BTreeSet<String>,
     /// Whether the guest was refused memory because of [`Config::memory_limit`].
     pub memory_limit_reached: bool,
+    /// Whether it was refused a thread or process because there were too many.
+    pub thread_limit_reached: bool,
+    /// Whether it tried to reach another computer without [`Config::network`].
+    pub network_refused: bool,
+    /// The last shared library or program interpreter that was looked for and never found.
+    pub missing_library: Option<Vec<u8>>,
+    /// After a deadlock, a sentence for each thread that says what it waits for.
+    pub waiters: Vec<String>,
+    /// The programs of the processes that outlived the first and were ended with the run.
+    pub left_running: Vec<String>,
     /// Files whose shared mappings could not be written back, and why.
     pub lost_writes: Vec<(Path, Errno)>,
     /// The host folder that holds what the guest left in `/tmp`.
@@ -65,17 +80,32 @@ pub(crate) struct Kernel {
     pub memories: Table<Memory>,
     pub files: Table<OpenFile>,
     pub pipes: Table<Pipe>,
+    pub sockets: Table<Socket>,
+    pub terminals: Table<Terminal>,
+    pub epolls: Table<Epoll>,
+    pub locks: Vec<FileLock>,
+    pub futexes: Futexes,
     pub mapped_files: BTreeMap<Identity, MappedFile>,
     /// The thread whose instructions or system call are being run.
     pub current: Id<Thread>,
+    pub scheduler: Scheduler,
+    /// The process that the user started. It is never removed, and how it ends is how the run does.
+    pub first: Id<Process>,
+    pub first_exit: Option<FirstExit>,
+    /// The latest id that a thread or process was given.
+    pub last_id: i32,
+    /// The latest port that a socket was given without asking for it.
+    pub last_port: u16,
+    /// The host's sockets that threads have waited for since the host was last asked.
+    pub awaited_sockets: Vec<Awaited>,
 
     pub level: Level,
+    pub user: u32,
+    pub has_network: bool,
     pub memory_limit: u64,
     pub system_calls: u64,
     /// A running hash of each system call's number, its instruction count and the bytes that it wrote out.
     pub digest: u64,
-    /// The instruction count at which the host is next asked for signals.
-    pub next_signal_check: u64,
     pub clues: Clues,
     pub ending: Option<Ending>,
     pub tracer: Option<Tracer>,
@@ -86,13 +116,27 @@ impl Kernel {
     pub fn new(config: &Config, host: HostLink) -> Kernel {
         let (mut memories, mut processes, mut threads) = (Table::default(), Table::default(), Table::default());
         let memory = memories.insert(Memory::new(AddressSpace::new(), 0, 0));
-        let process = processes.insert(Process::new(FIRST_PID, memory));
+        let (fs, mut terminals) = (FileSystem::new(config), Table::default());
+        let process = processes.insert(Process::new(FIRST_PID, memory, fs.start.clone()));
         Kernel {
             host,
-            clock: Clock::default(),
+            clock: Clock::new(config.live),
             random: Randomness::new(config.entropy.as_deref()),
-            fs: FileSystem::new(Mounts::new(config.project.as_ref(), config.root.as_ref())),
-            console: Console::default(),
+            fs,
+            console: Console::new(terminals.insert(Terminal::console()), config.live),
+            terminals,
+            sockets: Table::default(),
+            epolls: Table::default(),
+            locks: Vec::new(),
+            futexes: Futexes::default(),
+            scheduler: Scheduler::new(config.seed),
+            first: process,
+            first_exit: None,
+            last_id: FIRST_PID,
+            last_port: 0,
+            awaited_sockets: Vec::new(),
+            user: config.user,
+            has_network: config.network || config.live,
             current: threads.insert(Thread::new(FIRST_PID, process)),
             threads,
             processes,
@@ -104,7 +148,6 @@ impl Kernel {
             memory_limit: config.memory_limit,
             system_calls: 0,
             digest: 0,
-            next_signal_check: 0,
             clues: Clues::default(),
             ending: None,
             tracer: None,
@@ -126,7 +169,16 @@ impl Kernel {
             processes: self.processes.clone(),
             files: self.files.clone(),
             pipes: self.pipes.clone(),
+            sockets: self.sockets.clone(),
+            terminals: self.terminals.clone(),
+            epolls: self.epolls.clone(),
+            locks: self.locks.clone(),
+            futexes: self.futexes.clone(),
+            scheduler: self.scheduler.clone(),
+            first_exit: self.first_exit.clone(),
+            awaited_sockets: self.awaited_sockets.clone(),
             clues: self.clues.clone(),
+
             ending: self.ending.clone(),
             tracer: None,
             ..*self
@@ -137,6 +189,7 @@ impl Kernel {
     pub fn end(&mut self, ending: Ending) {
         self.ending = Some(ending);
         self.close_mapped_files(|_| true);
+        self.remove_stand_ins();
         if let Some(folder) = self.fs.temporary.take() {
             let is_removed = self.host.perform(Request::Remove { path: &folder, directory: true }).is_ok();
             self.clues.kept_folder = (!is_removed).then_some(folder);

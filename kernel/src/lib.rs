@@ -19,19 +19,25 @@ mod clock;
 mod config;
 mod debug;
 mod errno;
+mod execute;
 mod file;
 mod fs;
+mod futex;
 pub mod host;
+mod idle;
 mod kernel;
 mod machine;
 mod memory;
 mod path;
 mod process;
 mod random;
+mod schedule;
 mod signal;
+mod socket;
 mod start;
 mod syscall;
 mod table;
+mod terminal;
 mod timers;
 mod wait;
 
@@ -45,6 +51,7 @@ pub use machine::{Machine, Stop};
 pub use path::{Path, Printable};
 pub use signal::Signal;
 pub use start::{Program, StartError};
+pub use syscall::system_call_name;
 
 /// Counts the changes to what a guest can observe. Counts and hashes are comparable only within one version.
-pub const BEHAVIOUR_VERSION: u32 = 1;
+pub const BEHAVIOUR_VERSION: u32 = 2;

@@ -63,7 +63,7 @@ impl Machine {
             }
             // Looking before the switch of threads tells which one touched a watchpoint.
             debugging.look(kernel);
-            kernel.make_runnable();
+            kernel.schedule();
             if let Some(error) = kernel.host.failure() {
                 return Stop::CannotReplay(error);
             } else if let Some(ending) = &kernel.ending {
@@ -71,19 +71,23 @@ impl Machine {
             } else if debugging.look(kernel) || kernel.clock.instructions == limit {
                 return Stop::Paused;
             }
-            let until_check = limit.min(kernel.next_signal_check) - kernel.clock.instructions;
-            let slice = until_check.min(kernel.process().timers.instructions_left(&kernel.clock));
+            let slice = kernel.instructions_allowed().min(limit - kernel.clock.instructions);
             let memory = kernel.process().memory;
             let (registers, space) =
                 (&mut kernel.threads[kernel.current].registers, &mut kernel.memories[memory].space);
             let observer = observer.as_mut().map(|observer| &mut **observer as &mut dyn Observer);
             let run = self.processor.run(registers, space, kernel.clock.instructions, slice, observer);
-            kernel.clock.instructions += run.instructions;
+            kernel.charge(run.instructions);
             if debugging.intercept(kernel, &run.stop) {
                 return Stop::Paused;
             }
             stop = Some(run.stop);
         }
+    }
+
+    /// Executes one instruction, of whichever thread is next.
+    pub fn step(&mut self) -> Stop {
+        self.run(1, None)
     }
 
     /// Ends the guest if it is still running. What it stored in shared file mappings reaches the files.
@@ -167,23 +171,5 @@ impl Machine {
     /// The last few host files that the guest was kept from, to explain why it failed.
     pub fn refusals(&self) -> Vec<Refusal> {
         self.kernel.refusals()
-    }
-}
-
-impl Kernel {
-    /// Does all that is due before the next instruction: fires timers, waits out a blocked call, and delivers signals.
-    fn make_runnable(&mut self) {
-        while self.ending.is_none() && self.host.failure().is_none() {
-            self.collect_signals();
-            if self.thread().call.blocked.is_some() {
-                self.attempt_call();
-            }
-            let blocked = self.thread().call.blocked;
-            match blocked {
-                None => return self.deliver_signals(),
-                Some(wait) if self.idle(wait) => {}
-                Some(_) => self.end(Ending::Deadlocked(self.call_name())),
-            }
-        }
     }
 }

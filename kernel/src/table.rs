@@ -57,6 +57,27 @@ impl<T> Table<T> {
         self.0.iter_mut().map(|slot| slot.as_mut().map(&mut clone).transpose()).collect::<Result<_, _>>().map(Table)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (Id<T>, &T)> {
+        (0..).zip(&self.0).filter_map(|(index, slot)| Some((Id(index, PhantomData), slot.as_ref()?)))
+    }
+
+    pub fn find(&self, wanted: impl Fn(&T) -> bool) -> Option<Id<T>> {
+        self.iter().find(|(_, value)| wanted(value)).map(|(id, _)| id)
+    }
+
+    pub fn ids(&self) -> Vec<Id<T>> {
+        self.ids_where(|_| true)
+    }
+
+    pub fn ids_where(&self, wanted: impl Fn(&T) -> bool) -> Vec<Id<T>> {
+        self.iter().filter(|(_, value)| wanted(value)).map(|(id, _)| id).collect()
+    }
+
+    /// No more objects than this have existed at once.
+    pub fn peak(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn values(&self) -> impl Iterator<Item = &T> {
         self.0.iter().flatten()
     }

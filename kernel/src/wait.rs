@@ -1,14 +1,18 @@
 //! System calls that cannot finish yet.
 //!
 //! The kernel has no stack to sleep on. A call that must wait says what for and returns, leaving the thread's
-//! registers as they were; later the whole call is simply tried again. A waiting thread is therefore plain data.
+//! registers as they were; when the thread is woken the whole call is simply tried again. A waiting thread is
+//! therefore plain data, and waking one for nothing does no harm.
 
 use crate::Errno;
-use crate::clock::Clock;
 use crate::errno::Result;
-use crate::host::{HostLink, Reply, Request, Stream, ask};
+use crate::file::{OpenFile, Pipe};
+use crate::host::HostLink;
 use crate::kernel::Kernel;
-use crate::signal::{Signal, SignalSet};
+use crate::signal::SignalSet;
+use crate::socket::Socket;
+use crate::table::Id;
+use crate::terminal::Terminal;
 
 /// What comes of trying a system call.
 pub(crate) type Outcome<T = u64> = std::result::Result<T, Unfinished>;
@@ -27,13 +31,35 @@ impl From<Errno> for Unfinished {
     }
 }
 
-/// What could let a blocked call go on, apart from what the guest itself does.
+/// Something in the machine whose changes wake the threads that wait on it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Channel {
+    /// Only a signal or the time ends the wait.
+    Nothing,
+    /// Every channel, as for `poll`.
+    Any,
+    Pipe(Id<Pipe>),
+    Socket(Id<Socket>),
+    Terminal(Id<Terminal>),
+    /// A file that holds its own state, such as an event counter.
+    File(Id<OpenFile>),
+    /// The children of the process with this id.
+    Children(i32),
+    /// The futex at this address.
+    Futex(u64),
+    FileLocks,
+}
+
+/// What could let a blocked call go on.
 #[derive(Clone, Copy)]
 pub(crate) struct Wait {
+    pub channel: Channel,
     /// The guest's clock reaching this time.
     pub until: Option<u64>,
-    /// Something being typed.
-    pub terminal: bool,
+    /// Something coming on standard input.
+    pub input: bool,
+    /// Something happening to one of the host's sockets.
+    pub network: bool,
     /// One of these signals, even if it is blocked.
     pub signals: SignalSet,
     /// Whether `SA_RESTART` applies to the call.
@@ -41,11 +67,28 @@ pub(crate) struct Wait {
 }
 
 impl Wait {
-    pub const FOR_SIGNAL: Wait = Wait { until: None, terminal: false, signals: SignalSet::EMPTY, restarts: false };
-    pub const RESTARTING: Wait = Wait { restarts: true, ..Wait::FOR_SIGNAL };
+    pub const FOR_SIGNAL: Wait = Wait {
+        channel: Channel::Nothing,
+        until: None,
+        input: false,
+        network: false,
+        signals: SignalSet::EMPTY,
+        restarts: false,
+    };
+
+    /// Lets signals take effect and other threads run, and then tries the call again.
+    pub const BRIEFLY: Wait = Wait { until: Some(0), ..Wait::on(Channel::Nothing) };
+
+    pub const fn on(channel: Channel) -> Wait {
+        Wait { channel, restarts: true, ..Wait::FOR_SIGNAL }
+    }
 
     pub fn until(time: Option<u64>) -> Wait {
         Wait { until: time, ..Wait::FOR_SIGNAL }
+    }
+
+    pub fn end_by(&mut self, time: Option<u64>) {
+        self.until = self.until.into_iter().chain(time).min();
     }
 }
 
@@ -54,9 +97,13 @@ impl Wait {
 pub(crate) struct Call {
     /// When it was first tried, which is what its timeout counts from.
     pub started: u64,
-    /// How many bytes earlier tries have already written.
+    /// What earlier tries have achieved, such as how many bytes they wrote. It is zero at first.
     pub progress: u64,
+    /// A file that an earlier try has opened, and that has no descriptor yet.
+    pub opened: Option<Id<OpenFile>>,
     pub blocked: Option<Wait>,
+    /// Whether the call has let others run for long enough, and may now stop the machine to wait for piped input.
+    pub has_input_turn: bool,
     /// Whether it was made with `int $0x80`.
     pub is_legacy: bool,
 }
@@ -71,48 +118,23 @@ impl Kernel {
         deadline.is_some_and(|deadline| deadline <= self.clock.now())
     }
 
-    /// Blocks the current call, unless a signal is ready to interrupt it.
+    /// Blocks the current call, unless a signal's handler is ready to interrupt it.
     pub fn block(&self, wait: Wait) -> Unfinished {
-        match self.next_signal() {
+        match self.next_handled_signal() {
             None => Unfinished::Blocked(wait),
             Some(_) if wait.restarts => Unfinished::Interrupted,
             Some(_) => Errno::EINTR.into(),
         }
     }
 
-    /// Makes a request that may keep the host waiting. Only a signal that the guest would notice interrupts it.
-    pub fn wait_on_host<T>(&mut self, mut request: impl FnMut(&mut HostLink) -> Result<T>) -> Outcome<T> {
-        loop {
-            match request(&mut self.host) {
-                Err(Errno::EINTR) => self.take_outside_signals(),
-                result => return Ok(result?),
+    /// Makes a request that may keep the host, and so the whole machine, waiting. A signal from outside cuts it short.
+    pub fn wait_on_host<T>(&mut self, request: impl FnOnce(&mut HostLink) -> Result<T>) -> Outcome<T> {
+        match request(&mut self.host) {
+            Err(Errno::EINTR) => {
+                self.look_outside();
+                Err(self.block(Wait::BRIEFLY))
             }
-            if self.next_signal().is_some() {
-                return Err(Unfinished::Interrupted);
-            }
+            result => Ok(result?),
         }
-    }
-
-    /// Passes time while nothing can run. Returns false if nothing could ever end the wait.
-    pub fn idle(&mut self, wait: Wait) -> bool {
-        let wakes = |signal| wait.signals.contains(signal) || self.would_notice(signal);
-        let alarm = self.process().timers.next_alarm().filter(|_| wakes(Signal::SIGALRM));
-        let deadline = alarm.into_iter().chain(wait.until).min().filter(|&time| time < Clock::END_OF_TIME);
-        let awaits_outside =
-            Signal::FROM_OUTSIDE.into_iter().any(|signal| wait.signals.contains(signal) || self.handles(signal));
-        // Someone at a terminal expects a sleep to take time, and can end one that is endless.
-        let is_watched = self.is_terminal(Stream::Input) || self.is_terminal(Stream::Output);
-        match deadline {
-            Some(time) if !is_watched => self.clock.skip_to(time),
-            None if !(wait.terminal || awaits_outside || is_watched && !wait.restarts) => return false,
-            _ => {
-                let nanoseconds = deadline.map(|time| time.saturating_sub(self.clock.now()));
-                let request = Request::Wait { input: wait.terminal, nanoseconds };
-                let Ok(waited) = ask!(self.host, request, Reply::Woken { waited, .. } => waited) else { return false };
-                self.clock.skip_to(self.clock.now() + waited.min(nanoseconds.unwrap_or(0)));
-                self.take_outside_signals();
-            }
-        }
-        true
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use mini64_cpu::{ADDRESS_LIMIT, PAGE_SIZE, Rights, page_of};
+use mini64_cpu::{ADDRESS_LIMIT, FileBytes, PAGE_SIZE, Rights, page_of};
 use object::elf::{self, FileHeader64, ProgramHeader64};
 use object::read::elf::ProgramHeader as _;
 use object::{LittleEndian as LE, Pod, pod};
@@ -29,6 +29,8 @@ pub(crate) struct Segment {
 #[derive(Clone, Debug)]
 pub struct Executable<'a> {
     pub(crate) bytes: &'a [u8],
+    /// What holds the bytes, if segments can be mapped from there without a copy.
+    pub(crate) file: Option<&'a FileBytes>,
     /// Whether it is position-independent (`ET_DYN`), so that the loader picks its address.
     pub(crate) movable: bool,
     pub(crate) entry: u64,
@@ -49,6 +51,7 @@ impl<'a> Executable<'a> {
         }
         let mut executable = Executable {
             bytes,
+            file: None,
             movable: header.e_type.get(LE) == elf::ET_DYN,
             entry: header.e_entry.get(LE),
             segments: Vec::new(),
@@ -77,6 +80,11 @@ impl<'a> Executable<'a> {
             return Err(Error::Foreign("a shared library".into()));
         }
         Ok(executable)
+    }
+
+    /// Like [`parse`](Self::parse), but all processes that load the file will share its code.
+    pub fn parse_file(file: &'a FileBytes) -> Result<Self, Error> {
+        Ok(Executable { file: Some(file), ..Self::parse(file.bytes())? })
     }
 
     /// The path of the program that loads this one's shared libraries, if it is dynamically linked.

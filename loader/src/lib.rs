@@ -84,6 +84,8 @@ pub struct Loaded {
     pub registers: Registers,
     /// Where `brk` begins. The heap is empty at first.
     pub heap_start: u64,
+    /// A copy of the pairs of type and value that lie on the stack.
+    pub auxiliary_vector: Vec<u64>,
 }
 
 /// Loads `program`. A dynamic one comes with the file that [`Executable::interpreter`] names, which then runs first.
@@ -92,7 +94,9 @@ pub fn load(program: Image, interpreter: Option<Image>, invocation: &Invocation)
     let placed = segments::map(&mut space, program)?;
     let interpreter = interpreter.map(|image| segments::map(&mut space, image)).transpose()?;
     let mut registers = Registers::default();
-    registers[Register::Rsp] = stack::build(&mut space, program.executable, &placed, interpreter.as_ref(), invocation)?;
+    let (pointer, auxiliary_vector) =
+        stack::build(&mut space, program.executable, &placed, interpreter.as_ref(), invocation)?;
+    registers[Register::Rsp] = pointer;
     registers.rip = interpreter.map_or(placed.entry, |interpreter| interpreter.entry);
-    Ok(Loaded { space, registers, heap_start: placed.heap_start })
+    Ok(Loaded { space, registers, heap_start: placed.heap_start, auxiliary_vector })
 }

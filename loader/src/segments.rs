@@ -29,7 +29,7 @@ pub(crate) fn map(space: &mut AddressSpace, Image { executable, name }: Image) -
     // Where two segments share a page, the later one decides its rights.
     for segment in &executable.segments {
         let moved = Segment { address: segment.address.wrapping_add(bias), ..*segment };
-        map_segment(space, &moved, executable.bytes, name)?;
+        map_segment(space, &moved, executable, name)?;
     }
     let headers = executable.segments.iter().find_map(|segment| {
         let distance = executable.header_offset.checked_sub(segment.offset)?;
@@ -61,7 +61,7 @@ fn choose_start(space: &AddressSpace, executable: &Executable) -> Option<u64> {
 }
 
 /// Memory is mapped in whole pages, so a segment brings along whatever else its pages hold in the file.
-fn map_segment(space: &mut AddressSpace, segment: &Segment, file: &[u8], name: &str) -> Result<(), Error> {
+fn map_segment(space: &mut AddressSpace, segment: &Segment, executable: &Executable, name: &str) -> Result<(), Error> {
     let start = page_of(segment.address);
     let end = (segment.address + segment.memory_size).next_multiple_of(PAGE_SIZE);
     let mut bss_start = start;
@@ -70,10 +70,13 @@ fn map_segment(space: &mut AddressSpace, segment: &Segment, file: &[u8], name: &
         let (offset, mut file_end) = (page_of(segment.offset), segment.offset + segment.file_size);
         // If there is a bss it begins in the data's last page, so the rest of that page must be zeros.
         if segment.memory_size == segment.file_size {
-            file_end = file_end.next_multiple_of(PAGE_SIZE).min(file.len() as u64);
+            file_end = file_end.next_multiple_of(PAGE_SIZE).min(executable.bytes.len() as u64);
         }
-        let bytes = &file[offset as usize..file_end as usize];
-        space.map(start..bss_start, segment.rights, Contents::Bytes { bytes, offset }, name)?;
+        let contents = match executable.file {
+            Some(file) => Contents::File { file, offset, length: file_end - offset },
+            None => Contents::Bytes { bytes: &executable.bytes[offset as usize..file_end as usize], offset },
+        };
+        space.map(start..bss_start, segment.rights, contents, name)?;
     }
     if bss_start < end {
         space.map(bss_start..end, segment.rights | Rights::READ | Rights::WRITE, Contents::Zeros, "")?;

@@ -51,14 +51,14 @@ const AT_HWCAP2: u64 = 26;
 const AT_EXECFN: u64 = 31;
 const AT_MINSIGSTKSZ: u64 = 51;
 
-/// Maps and fills the stack, and returns the stack pointer.
+/// Maps and fills the stack, and returns the stack pointer and the auxiliary vector.
 pub(crate) fn build(
     space: &mut AddressSpace,
     executable: &Executable,
     program: &Placed,
     interpreter: Option<&Placed>,
     invocation: &Invocation,
-) -> Result<u64, Error> {
+) -> Result<(u64, Vec<u64>), Error> {
     let mut rights = Rights::READ | Rights::WRITE;
     rights.set(Rights::EXECUTE, executable.executable_stack);
     space.map(STACK_TOP - STACK_SIZE..STACK_TOP, rights, Contents::Zeros, STACK_LABEL)?;
@@ -99,7 +99,7 @@ pub(crate) fn build(
     let bytes: Vec<u8> = words.into_iter().flat_map(u64::to_le_bytes).collect();
     // Pad first, so that `argc` comes to lie at a multiple of 16.
     stack.pointer -= stack.pointer.wrapping_sub(bytes.len() as u64) % 16;
-    stack.push(&bytes)
+    Ok((stack.push(&bytes)?, auxiliary_vector.concat()))
 }
 
 struct Stack<'a> {

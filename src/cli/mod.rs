@@ -1,6 +1,8 @@
 //! The parts of the `mini64` command.
 
+pub mod cc;
 mod explain;
+mod explore;
 mod options;
 mod program;
 pub mod run;
@@ -11,13 +13,25 @@ use std::io::Write;
 
 /// The exit statuses that are mini64's own, after those of shells and of `timeout`.
 mod status {
+    use mini64::kernel::Ending;
+
     pub const LINK_ERROR: u8 = 1;
+    /// Runs that should have been alike were not.
+    pub const DIFFERENT: u8 = 1;
     pub const LIMIT: u8 = 124;
     pub const FAILED: u8 = 125;
     pub const NOT_EXECUTABLE: u8 = 126;
     pub const NOT_FOUND: u8 = 127;
     /// The signal's number is added.
     pub const KILLED: u8 = 128;
+
+    pub fn of(ending: &Ending) -> u8 {
+        match ending {
+            Ending::Exited(status) => *status,
+            Ending::Killed(signal, _) => KILLED + signal.number(),
+            Ending::Deadlocked(_) | Ending::Halted => LIMIT,
+        }
+    }
 }
 
 /// Why a command could not do its work, and the exit status that says so.

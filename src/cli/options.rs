@@ -10,9 +10,6 @@ use clap::{Args, ValueEnum};
 use mini64::cpu::{Engine, Level};
 use mini64::kernel::{Config, Mount, Path};
 
-/// Where Debian's and Ubuntu's cross packages install x86-64 libraries.
-const CROSS_SYSROOT: &str = "/usr/x86_64-linux-gnu";
-
 #[derive(Args)]
 pub struct MachineOptions {
     /// How instructions are executed; the guest cannot tell
@@ -34,6 +31,18 @@ pub struct MachineOptions {
     /// Take /usr, /lib*, /bin and /sbin from this x86-64 system instead of the host's
     #[arg(long, value_name = "DIR", value_parser = parser(folder))]
     root: Option<Path>,
+
+    /// Switch between threads in another order, which is the same each time for the same N
+    #[arg(long, value_name = "N", default_value = "0")]
+    seed: u64,
+
+    /// Let the guest use your network; its clock then starts from the real date
+    #[arg(long)]
+    net: bool,
+
+    /// Give up the sandbox and repeatability: use the real clock, environment, file system and network
+    #[arg(long)]
+    live: bool,
 
     /// Make the guest's random secrets from these digits, so that a run can be repeated
     #[arg(long, value_name = "HEX", value_parser = hexadecimal)]
@@ -91,11 +100,17 @@ impl MachineOptions {
 
     pub fn config(&self, arguments: &[OsString]) -> Result<Config> {
         let defaults = Config::default();
+        let inherited = std::env::vars_os().filter(|_| self.live);
+        let inherited = inherited.map(|(name, value)| (name.into_encoded_bytes(), value.into_encoded_bytes()));
         Ok(Config {
             arguments: arguments.iter().map(|argument| argument.as_bytes().to_vec()).collect(),
-            environment: self.env.iter().filter_map(|text| variable(text)).collect(),
+            environment: inherited.chain(self.env.iter().filter_map(|text| variable(text))).collect(),
+            seed: self.seed,
+            network: self.net,
+            live: self.live,
+            user: if self.live { rustix::process::geteuid().as_raw() } else { defaults.user },
             project: Some(path(std::env::current_dir().context("cannot find the current folder")?)),
-            root: self.root.clone().or_else(default_root),
+            root: self.root.clone().or_else(mini64::default_root),
             mounts: self.mount.clone(),
             entropy: self.entropy.clone(),
             memory_limit: self.max_memory.unwrap_or(defaults.memory_limit),
@@ -117,14 +132,6 @@ impl MachineOptions {
 /// For values that hold paths, which need not be UTF-8.
 fn parser<T: Clone + Send + Sync + 'static>(parse: fn(&OsStr) -> Result<T>) -> impl TypedValueParser<Value = T> {
     OsStringValueParser::new().try_map(move |text| parse(&text))
-}
-
-fn default_root() -> Option<Path> {
-    if cfg!(all(target_os = "linux", target_arch = "x86_64")) {
-        Some(Path::ROOT)
-    } else {
-        folder(CROSS_SYSROOT.as_ref()).ok()
-    }
 }
 
 fn path(absolute: PathBuf) -> Path {

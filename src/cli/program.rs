@@ -5,43 +5,63 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::anyhow;
-use mini64::kernel::host::NativeHost;
-use mini64::kernel::{Machine, Printable, Program, StartError};
+use mini64::kernel::host::{Host, NativeHost};
+use mini64::kernel::{Config, Machine, Printable, Program, StartError};
 use mini64::linker;
 
 use super::options::MachineOptions;
-use super::{Failure, say, stats, status};
+use super::{Failure, explain, say, stats, status};
 
 /// What a program that was linked in memory is called, as a linker's output is by default.
 const LINKED_NAME: &str = "a.out";
 
-/// `words` is a program and its arguments; or objects and archives, and after `--` the arguments.
+/// A program that can be started any number of times.
+pub struct Guest {
+    /// What messages call it.
+    pub name: String,
+    /// From the program's own name on.
+    pub arguments: Vec<OsString>,
+    /// The executable, if it was linked in memory.
+    pub elf: Option<Vec<u8>>,
+}
+
+impl Guest {
+    /// `words` is a program and its arguments; or objects and archives, and after `--` the arguments.
+    pub fn prepare(words: &[OsString]) -> Result<Guest, Failure> {
+        let (elf, arguments) = if is_linkable(&words[0]) {
+            let mut parts = words.splitn(2, |word| word == "--");
+            let elf = link(parts.next().unwrap_or_default())?;
+            (Some(elf), [&[LINKED_NAME.into()], parts.next().unwrap_or_default()].concat())
+        } else {
+            (None, words.to_vec())
+        };
+        Ok(Guest { name: Printable(arguments[0].as_bytes()).to_string(), arguments, elf })
+    }
+
+    pub fn start(&self, config: &Config, host: Box<dyn Host>) -> Result<Machine, Failure> {
+        let program = self.elf.as_deref().map_or(Program::File(self.arguments[0].as_bytes()), Program::Bytes);
+        Machine::start(program, config, host).map_err(|error| {
+            let (status, advice) = match &error {
+                StartError::NotFound => (status::NOT_FOUND, String::new()),
+                StartError::Interpreter { cause, .. } if **cause == StartError::NotFound => {
+                    (status::NOT_FOUND, format!("; {}", explain::ROOT_ADVICE))
+                }
+                StartError::TooLarge(_) => (status::LIMIT, "; --max-memory sets that".into()),
+                StartError::Mount(..) => (status::FAILED, String::new()),
+                _ => (status::NOT_EXECUTABLE, String::new()),
+            };
+            Failure::new(status, anyhow!("{}: {error}{advice}", self.name))
+        })
+    }
+}
+
+/// Starts the program that `words` name with the user's own streams and signals.
 ///
 /// Returns the machine, and what messages call its program.
 pub fn start(words: &[OsString], options: &MachineOptions) -> Result<(Machine, String), Failure> {
-    let (elf, arguments) = if is_linkable(&words[0]) {
-        let mut parts = words.splitn(2, |word| word == "--");
-        let elf = link(parts.next().unwrap_or_default())?;
-        (Some(elf), [&[LINKED_NAME.into()], parts.next().unwrap_or_default()].concat())
-    } else {
-        (None, words.to_vec())
-    };
-    let name = Printable(arguments[0].as_bytes()).to_string();
-    let program = elf.as_deref().map_or(Program::File(arguments[0].as_bytes()), Program::Bytes);
+    let guest = Guest::prepare(words)?;
     let host = Box::new(NativeHost::default().forward_signals().forward_closing(!stats::needs_stdout(options)));
-    let machine = Machine::start(program, &options.config(&arguments)?, host).map_err(|error| {
-        let (status, advice) = match &error {
-            StartError::NotFound => (status::NOT_FOUND, ""),
-            StartError::Interpreter { cause, .. } if **cause == StartError::NotFound => {
-                (status::NOT_FOUND, "; --root takes the folder of an x86-64 system that has it")
-            }
-            StartError::TooLarge(_) => (status::LIMIT, "; --max-memory sets that"),
-            StartError::Mount(..) => (status::FAILED, ""),
-            _ => (status::NOT_EXECUTABLE, ""),
-        };
-        Failure::new(status, anyhow!("{name}: {error}{advice}"))
-    })?;
-    Ok((machine, name))
+    Ok((guest.start(&options.config(&guest.arguments)?, host)?, guest.name))
 }
 
 fn is_linkable(path: &OsStr) -> bool {

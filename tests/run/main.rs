@@ -1,5 +1,6 @@
 //! `mini64 run` from end to end.
 
+mod corpus;
 mod lectures;
 mod support;
 

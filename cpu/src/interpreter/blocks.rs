@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::{Core, Op, Pause};
 use crate::instruction::{Decoder, Level, MAX_LENGTH};
-use crate::memory::Bookmark;
+use crate::memory::CodeVersion;
 use crate::{AddressSpace, BranchKind, Fault};
 
 const MAX_INSTRUCTIONS: usize = 64;
@@ -28,13 +28,13 @@ pub struct Block {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct BlockId(pub u32);
 
-/// The blocks of one address space, and of its forks while their code stays the same.
+/// The blocks of all address spaces whose code has one version.
 pub struct BlockCache {
     blocks: Vec<Block>,
     by_start: BTreeMap<u64, BlockId>,
     /// Guesses, indexed by a hash of the address.
     recent: Box<[BlockId; RECENT_SIZE]>,
-    changes: Bookmark,
+    version: CodeVersion,
     /// Those that the blocks were last cut at.
     breakpoints: Rc<BTreeSet<u64>>,
     /// Lets others tell whose block ids they hold.
@@ -50,18 +50,19 @@ impl BlockCache {
             blocks: vec![nothing],
             by_start: BTreeMap::new(),
             recent,
-            changes: memory.code_changes.bookmark(),
+            version: memory.code_changes.version,
             breakpoints: Rc::default(),
             identity: Rc::default(),
         }
     }
 
-    pub fn belongs_to(&self, memory: &AddressSpace) -> bool {
-        memory.code_changes.issued(&self.changes)
+    /// How many changes it would have to catch up with in order to serve `memory`, if it can at all.
+    pub fn distance_to(&self, memory: &AddressSpace) -> Option<usize> {
+        memory.code_changes.distance_from(self.version)
     }
 
-    pub fn is_orphaned(&self) -> bool {
-        self.changes.is_orphaned()
+    pub fn block_count(&self) -> usize {
+        self.blocks.len()
     }
 
     /// Whether most of the cache is dead blocks, so that starting afresh is worth it.
@@ -70,7 +71,7 @@ impl BlockCache {
     }
 
     pub fn is_behind(&self, memory: &AddressSpace) -> bool {
-        !memory.code_changes.is_read(&self.changes)
+        memory.code_changes.version != self.version
     }
 
     /// Drops the blocks whose bytes may have changed or that have a new breakpoint, and returns them.
@@ -80,7 +81,7 @@ impl BlockCache {
             marked.extend(breakpoints.difference(&self.breakpoints).map(|&address| address..address.saturating_add(1)));
             self.breakpoints = breakpoints.clone();
         }
-        for &Range { start, end } in memory.code_changes.since(&self.changes).chain(&marked) {
+        for &Range { start, end } in memory.code_changes.since(self.version).chain(&marked) {
             let nearby = start.saturating_sub(MAX_SIZE as u64)..end;
             dropped.extend(
                 self.by_start.extract_if(nearby, |_, id| self.blocks[id.0 as usize].end > start).map(|(_, id)| id),
@@ -89,7 +90,7 @@ impl BlockCache {
         for &id in &dropped {
             self[id].ops = Box::new([]);
         }
-        self.changes = memory.code_changes.bookmark();
+        self.version = memory.code_changes.version;
         dropped
     }
 

@@ -13,11 +13,18 @@ pub use handlers::Op;
 
 use crate::{Branch, BranchKind, Level, Observer, Stop};
 
+/// Caches are kept for programs that may run again, until there are this many,
+const MOST_CACHES: usize = 256;
+/// or they hold this many blocks,
+const MOST_BLOCKS: usize = 300_000;
+/// unless they are so few that they probably all belong to running processes.
+const FEWEST_CACHES: usize = 8;
+
 #[repr(C)]
 pub struct Interpreter {
     pub core: Core,
     pub blocks: BlockCache,
-    /// The blocks of address spaces that ran earlier.
+    /// The blocks of address spaces that ran earlier, the most recent last.
     parked: Vec<BlockCache>,
 }
 
@@ -29,18 +36,36 @@ impl Interpreter {
 
     /// Brings the caches in line with the address space. Returns the blocks whose code has changed.
     pub fn catch_up(&mut self) -> Vec<BlockId> {
-        let Interpreter { core, blocks, parked } = self;
-        core.ranges.catch_up(&core.memory);
-        if !blocks.belongs_to(&core.memory) {
-            let known = parked.iter().position(|parked| parked.belongs_to(&core.memory));
-            let wanted = known.map_or_else(|| BlockCache::new(&core.memory), |index| parked.swap_remove(index));
-            parked.push(std::mem::replace(blocks, wanted));
-            parked.retain(|parked| !parked.is_orphaned());
+        if self.blocks.is_behind(&self.core.memory) {
+            self.choose_cache();
         }
+        let Interpreter { core, blocks, .. } = self;
+        core.ranges.catch_up(&core.memory);
         if blocks.is_mostly_dead() {
             *blocks = BlockCache::new(&core.memory);
         }
         blocks.catch_up(core)
+    }
+
+    /// Takes the cache for exactly this code if there is one. Otherwise one for an earlier version moves on with the
+    /// address space, so that loading a library loses nothing.
+    fn choose_cache(&mut self) {
+        let Interpreter { core: Core { memory, .. }, blocks, parked } = self;
+        let exact = parked.iter().rposition(|cache| !cache.is_behind(memory));
+        if exact.is_none() && blocks.distance_to(memory).is_some() {
+            return;
+        }
+        let distances =
+            parked.iter().enumerate().filter_map(|(index, cache)| Some((cache.distance_to(memory)?, index)));
+        let nearest = exact.or_else(|| distances.min().map(|(_, index)| index));
+        let wanted = nearest.map_or_else(|| BlockCache::new(memory), |index| parked.remove(index));
+        parked.push(std::mem::replace(blocks, wanted));
+        while nearest.is_none()
+            && parked.len() > FEWEST_CACHES
+            && (parked.len() > MOST_CACHES || parked.iter().map(BlockCache::block_count).sum::<usize>() > MOST_BLOCKS)
+        {
+            parked.remove(0);
+        }
     }
 
     /// Runs until the core pauses.

@@ -111,7 +111,7 @@ impl AddressSpace {
             }
         }
         let guest = self.unwatched(guest, address, access)?;
-        let host = backing.pages.borrow().pointer(backing.offsets(&guest));
+        let host = backing.pointer(&guest);
         Some(HostRange { guest, host })
     }
 
@@ -138,7 +138,7 @@ impl AddressSpace {
             let part = overlap(&range, &(region.start..region.end));
             let buffer = &mut buffer[(part.start - address) as usize..(part.end - address) as usize];
             match &region.backing {
-                Some(backing) => backing.pages.borrow().read(backing.offset(part.start), buffer),
+                Some(backing) => backing.read(part.start, buffer),
                 None => buffer.fill(0),
             }
         }
@@ -155,7 +155,7 @@ impl AddressSpace {
             region.note_write(end - 1, &mut self.huge_bytes);
             let backing = region.backing.clone().ok_or(refused)?;
             self.make_exclusive(&backing).map_err(|_| refused)?;
-            backing.pages.borrow().write(backing.offset(at), &bytes[(at - address) as usize..(end - address) as usize]);
+            backing.write(at, &bytes[(at - address) as usize..(end - address) as usize]);
             at = end;
         }
         if !range.is_empty() {

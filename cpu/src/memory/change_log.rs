@@ -9,9 +9,8 @@ const REMEMBERED: usize = 64;
 
 static EVERYTHING: Range<u64> = 0..u64::MAX;
 
-/// The latest changes to an address space. Clones count as the same log until one of them records
-/// something, which is how forked processes share translated code.
-#[derive(Clone, Debug, Default)]
+/// The latest changes to an address space.
+#[derive(Debug, Default)]
 pub(crate) struct ChangeLog {
     identity: Rc<()>,
     count: u64,
@@ -27,9 +26,6 @@ pub(crate) struct Bookmark {
 
 impl ChangeLog {
     pub fn record(&mut self, range: Range<u64>) {
-        if Rc::strong_count(&self.identity) > 1 {
-            *self = Self::default();
-        }
         if self.latest.len() == REMEMBERED {
             self.latest.pop_front();
         }
@@ -41,7 +37,7 @@ impl ChangeLog {
         Bookmark { identity: Rc::downgrade(&self.identity), count: self.count }
     }
 
-    pub fn issued(&self, bookmark: &Bookmark) -> bool {
+    fn issued(&self, bookmark: &Bookmark) -> bool {
         bookmark.identity.as_ptr() == Rc::as_ptr(&self.identity)
     }
 
@@ -54,12 +50,5 @@ impl ChangeLog {
         let missed = self.count.checked_sub(bookmark.count).filter(|_| self.issued(bookmark));
         let seen = missed.and_then(|missed| (self.latest.len() as u64).checked_sub(missed));
         self.latest.iter().skip(seen.unwrap_or(u64::MAX) as usize).chain(seen.is_none().then_some(&EVERYTHING))
-    }
-}
-
-impl Bookmark {
-    /// Whether the log is gone, and with it the use of the cache.
-    pub fn is_orphaned(&self) -> bool {
-        self.identity.strong_count() == 0
     }
 }

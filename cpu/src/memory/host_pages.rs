@@ -43,15 +43,15 @@ impl HostPages {
         unsafe { target.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
     }
 
-    /// Copies `range` of `source` to `offset` here, where there must be zeros so far. Pages of zeros
-    /// are skipped, so they keep costing nothing.
-    pub fn copy_from(&self, offset: usize, source: &HostPages, range: Range<usize>) {
+    /// Fills `range`, where there must be zeros so far, with what `read` gives for each offset. Pages of zeros are
+    /// skipped, so they keep costing nothing.
+    pub fn fill_from(&self, range: Range<usize>, read: impl Fn(usize, &mut [u8])) {
         let mut page = [0; super::PAGE_SIZE as usize];
         for at in range.clone().step_by(page.len()) {
             let length = page.len().min(range.end - at);
-            source.read(at, &mut page[..length]);
+            read(at, &mut page[..length]);
             if page[..length] != [0; super::PAGE_SIZE as usize][..length] {
-                self.write(offset + (at - range.start), &page[..length]);
+                self.write(at, &page[..length]);
             }
         }
     }

@@ -6,6 +6,8 @@
 mod access;
 mod backing;
 mod change_log;
+mod code_history;
+mod file_bytes;
 mod host_pages;
 mod range_cache;
 mod region;
@@ -14,6 +16,8 @@ mod watch;
 
 pub use backing::{SharedCopies, SharedMemory};
 pub(crate) use change_log::Bookmark;
+pub(crate) use code_history::CodeVersion;
+pub use file_bytes::FileBytes;
 pub(crate) use host_pages::{HOST_GRANULE, HostPages};
 pub(crate) use range_cache::{CachedRange, PAGE_TABLE_SIZE, RangeCache};
 pub use region::Region;

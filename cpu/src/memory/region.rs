@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::backing::{Backing, SharedMemory};
-use super::{PAGE_SIZE, Rights, page_of};
+use super::{FileBytes, PAGE_SIZE, Rights, page_of};
 
 /// The least by which the written part of a region grows.
 const WRITTEN_STEP: u64 = 16 * PAGE_SIZE;
@@ -28,18 +28,25 @@ pub struct Region {
     /// A reservation without rights has no host memory.
     pub(super) backing: Option<Rc<Backing>>,
     pub(super) written: Range<u64>,
+    /// What a private mapping of a file goes back to when its changes are discarded.
+    pub(super) file: Option<FileBytes>,
 }
 
 impl Region {
     /// The shared memory that is mapped here, if the region is not private.
     pub fn shared_memory(&self) -> Option<SharedMemory> {
         let backing = self.backing.as_ref().filter(|backing| backing.shared)?;
-        Some(SharedMemory(backing.pages.borrow().clone()))
+        backing.host_pages().map(SharedMemory)
     }
 
     /// Pages that include every byte that is not zero. Often far fewer than the whole region.
     pub fn written(&self) -> Range<u64> {
         self.written.clone()
+    }
+
+    /// Whether it was mapped as [`Contents::File`](super::Contents::File).
+    pub fn shows_file(&self) -> bool {
+        self.file.is_some()
     }
 
     pub(super) fn is_shared(&self) -> bool {
@@ -63,7 +70,7 @@ impl Region {
             {
                 *huge_bytes += size - before;
                 let whole = backing.offsets(&self.written);
-                backing.pages.borrow().prefer_huge_pages(whole);
+                backing.host_pages().into_iter().for_each(|pages| pages.prefer_huge_pages(whole.clone()));
             }
         }
     }
@@ -83,7 +90,8 @@ impl Region {
 
     pub(super) fn is_continued_by(&self, next: &Region) -> bool {
         let same_backing = self.backing.as_ref().map_or(next.backing.is_none(), |backing| next.is_backed_by(backing));
-        same_backing && self.looks_continued_by(next)
+        let version = |region: &Region| region.file.as_ref().map(|file| (file.version, file.bytes().as_ptr()));
+        same_backing && version(self) == version(next) && self.looks_continued_by(next)
     }
 
     /// Whether the two are one region to the guest, even if the host keeps them apart.

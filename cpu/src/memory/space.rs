@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::backing::{Backing, SharedCopies, SharedMemory};
+use super::backing::{Backing, Pages, SharedCopies, SharedMemory};
 use super::change_log::ChangeLog;
+use super::code_history::{Code, CodeHistory};
 use super::host_pages::HostPages;
 use super::region::{Region, overlap};
-use super::{ADDRESS_LIMIT, MapError, PAGE_SIZE, Rights, Touch, Watch};
+use super::{ADDRESS_LIMIT, FileBytes, MapError, PAGE_SIZE, Rights, Touch, Watch, page_of};
 
 /// Untouched host memory kept on both sides of a new block. Mappings made next to it move in, so a
 /// growing heap stays contiguous on the host and one cached range covers it.
@@ -25,6 +26,15 @@ pub enum Contents<'a> {
         bytes: &'a [u8],
         /// Where the bytes lie in their file. Only [`Region::offset`] uses it.
         offset: u64,
+    },
+    /// The same, but pages that cannot be written are not copied until that changes.
+    File {
+        /// The file.
+        file: &'a FileBytes,
+        /// Where the part starts in it.
+        offset: u64,
+        /// At most how many bytes to take; no more than the mapping has.
+        length: u64,
     },
     /// A window onto shared memory.
     Shared {
@@ -46,7 +56,7 @@ pub struct AddressSpace {
     /// Writable pages from which instructions were decoded. A store there must be noticed.
     pub(super) code_pages: BTreeSet<u64>,
     /// Addresses whose instructions may have changed.
-    pub(crate) code_changes: ChangeLog,
+    pub(crate) code_changes: CodeHistory,
     /// Addresses that lost a right or moved on the host.
     pub(crate) revocations: ChangeLog,
     pub(super) watches: Vec<Watch>,
@@ -114,40 +124,77 @@ impl AddressSpace {
     /// Maps whole pages, replacing what was there.
     pub fn map(&mut self, range: Range<u64>, rights: Rights, contents: Contents, label: &str) -> Result<(), MapError> {
         check_pages(&range)?;
-        let size = range.end - range.start;
-        let (backing, offset, written) = match contents {
-            Contents::Zeros if rights.is_empty() => (None, None, 0),
-            Contents::Zeros => (Some(self.roomy_backing(&range)?), None, 0),
-            Contents::Bytes { bytes, .. } if bytes.len() as u64 > size => return Err(MapError::BadContents),
+        let (Range { start, end }, size) = (range.clone(), range.end - range.start);
+        let blank = Region {
+            start,
+            end,
+            rights,
+            label: label.into(),
+            offset: None,
+            backing: None,
+            written: start..start,
+            file: None,
+        };
+        let (mut code, mut copied) = (None, (start, &[][..]));
+        let regions = match contents {
+            Contents::Zeros if rights.is_empty() => vec![blank],
+            Contents::Zeros => vec![Region { backing: Some(self.roomy_backing(&range)?), ..blank }],
             Contents::Bytes { bytes, offset } => {
-                // Text stays apart from data, so that the first write after a fork does not copy it.
-                let backing = match rights.contains(Rights::WRITE) {
-                    true => self.roomy_backing(&range)?,
-                    false => Backing::new(range.start, Rc::new(HostPages::new(size)?), false, false),
-                };
-                (Some(backing), Some(offset), (bytes.len() as u64).next_multiple_of(PAGE_SIZE))
+                copied.1 = bytes;
+                vec![self.room_for_copy(Region { offset: Some(offset), ..blank }, bytes)?]
+            }
+            Contents::File { file, offset, length } => {
+                let (bytes, is_writable) = (file.part(offset, length), rights.contains(Rights::WRITE));
+                code =
+                    (!is_writable).then_some(Code::File { version: file.version, offset, length: bytes.len() as u64 });
+                let length = if is_writable { 0 } else { page_of(size.min(bytes.len() as u64)) };
+                let mut lent = Region { offset: Some(offset), file: Some(file.clone()), ..blank };
+                let rest = lent.split_off(start + length);
+                let backing = Backing::new(start, Pages::File { file: file.clone(), offset, length }, false, false);
+                copied = (rest.start, &bytes[length as usize..]);
+                vec![
+                    Region { backing: Some(backing), written: start..lent.end, ..lent },
+                    self.room_for_copy(rest, copied.1)?,
+                ]
             }
             Contents::Shared { memory, offset } if offset.saturating_add(size) > memory.size() => {
                 return Err(MapError::BadContents);
             }
             Contents::Shared { memory, offset } => {
-                let backing = Backing::new(range.start.wrapping_sub(offset), memory.0.clone(), true, false);
-                (Some(backing), Some(offset), size)
+                let backing = Backing::new(start.wrapping_sub(offset), Pages::Host(memory.0.clone()), true, false);
+                vec![Region { backing: Some(backing), offset: Some(offset), written: range.clone(), ..blank }]
             }
         };
         self.unmap(range.clone())?;
-        if let (Contents::Bytes { bytes, .. }, Some(backing)) = (contents, &backing) {
-            backing.pages.borrow().write(backing.offset(range.start), bytes);
+        if let Some(backing) = regions.last().and_then(|last| last.backing.as_ref()).filter(|_| !copied.1.is_empty()) {
+            backing.write(copied.0, copied.1);
         }
-        let Range { start, end } = range;
-        let written = start..start + written;
-        self.regions.insert(start, Region { start, end, rights, label: label.into(), offset, backing, written });
+        self.regions.extend(
+            regions.into_iter().filter(|region| region.start < region.end).map(|region| (region.start, region)),
+        );
         self.mapped_size += size;
         if rights.contains(Rights::EXECUTE) {
-            self.note_code_change(start..end);
+            self.note_code_change(range.clone(), code.unwrap_or_else(Code::unique));
         }
-        self.join_around(start..end);
+        self.join_around(range);
         Ok(())
+    }
+
+    /// Gives a new region the memory into which `bytes` will be copied.
+    fn room_for_copy(&self, region: Region, bytes: &[u8]) -> Result<Region, MapError> {
+        let (start, size) = (region.start, region.end - region.start);
+        // Text stays apart from data, so that the first write after a fork does not copy it.
+        let backing = match region.rights.contains(Rights::WRITE) {
+            _ if bytes.len() as u64 > size => return Err(MapError::BadContents),
+            _ if size == 0 => return Ok(region),
+            true => self.roomy_backing(&(start..region.end))?,
+            false => Backing::zeros(start, size, false)?,
+        };
+        Ok(Region {
+            backing: Some(backing),
+            written: start..start + (bytes.len() as u64).next_multiple_of(PAGE_SIZE),
+            ..region
+        })
     }
 
     /// Unmaps whole pages. Pages that are not mapped are ignored.
@@ -157,7 +204,7 @@ impl AddressSpace {
             self.mapped_size -= region.end - region.start;
             match region.backing.filter(|backing| backing.has_room.get()) {
                 Some(backing) if backing.needs_copy() => backing.has_room.set(false),
-                Some(backing) => backing.pages.borrow().zero(backing.offsets(&region.written)),
+                Some(backing) => backing.zero(&region.written),
                 None => {}
             }
         }
@@ -177,20 +224,30 @@ impl AddressSpace {
             self.regions.insert(region.start, Region { rights, backing, ..region });
         }
         if rights.contains(Rights::EXECUTE) {
-            self.note_code_change(range.clone());
+            self.note_code_change(range.clone(), Code::unique());
         }
         self.join_around(range);
         Ok(())
     }
 
-    /// Zeroes the private pages in `range`, which must all be mapped, and gives their memory back.
+    /// Puts the private pages in `range`, which must all be mapped, back to zeros or to what their file holds. Zeros
+    /// give their memory back.
     pub fn discard(&mut self, range: Range<u64>) -> Result<(), MapError> {
         self.check_mapped(&range)?;
-        let private = self.regions_in(range.clone()).filter(|region| !region.is_shared());
-        let parts: Vec<_> = private.filter_map(|r| Some((r.backing.clone()?, overlap(&r.written, &range)))).collect();
-        for (backing, written) in parts.into_iter().filter(|(_, written)| !written.is_empty()) {
+        for region in self.regions_in(range.clone()).filter(|region| !region.is_shared()).cloned().collect::<Vec<_>>() {
+            let written = overlap(&region.written, &range);
+            let Some(backing) = region.backing.filter(|backing| backing.host_pages().is_some() && !written.is_empty())
+            else {
+                continue;
+            };
             self.make_exclusive(&backing)?;
-            backing.pages.borrow().zero(backing.offsets(&written));
+            backing.zero(&written);
+            if let (Some(file), Some(offset)) = (&region.file, region.offset) {
+                backing.write(
+                    written.start,
+                    file.part(offset + (written.start - region.start), written.end - written.start),
+                );
+            }
             self.note_overwrite(written);
         }
         Ok(())
@@ -217,15 +274,17 @@ impl AddressSpace {
                 *backing = Rc::clone(twin);
                 continue;
             }
-            let pages = backing.pages.borrow().clone();
-            let pages = if backing.shared { share(&SharedMemory(pages))?.0 } else { pages };
+            let pages = match backing.pages.borrow().clone() {
+                Pages::Host(pages) if backing.shared => Pages::Host(share(&SharedMemory(pages))?.0),
+                pages => pages,
+            };
             *backing = Backing::new(backing.origin, pages, backing.shared, backing.has_room.get());
             twins.insert(original, backing.clone());
         }
         self.revocations.record(0..ADDRESS_LIMIT);
         // Translations can be shared only while code cannot change without a change of mappings.
         let code_is_fixed = !regions.values().any(|region| region.rights.contains(Rights::WRITE | Rights::EXECUTE));
-        let code_changes = if code_is_fixed { self.code_changes.clone() } else { ChangeLog::default() };
+        let code_changes = if code_is_fixed { self.code_changes.clone() } else { CodeHistory::unrelated() };
         Ok(Self { regions, code_changes, mapped_size: self.mapped_size, ..Self::default() })
     }
 
@@ -235,10 +294,11 @@ impl AddressSpace {
             let window = backing.origin..backing.origin + backing.size();
             let copy = HostPages::new(backing.size())?;
             for region in self.regions_in(window.clone()).filter(|region| region.is_backed_by(backing)) {
-                let written = backing.offsets(&region.written);
-                copy.copy_from(written.start, &backing.pages.borrow(), written);
+                copy.fill_from(backing.offsets(&region.written), |at, page| {
+                    backing.read(backing.origin + at as u64, page)
+                });
             }
-            backing.pages.replace(Rc::new(copy));
+            backing.pages.replace(Pages::Host(Rc::new(copy)));
             self.revocations.record(window);
         }
         Ok(())
@@ -246,18 +306,18 @@ impl AddressSpace {
 
     /// Notes that the bytes in `range` changed other than through a cached writable range.
     pub(super) fn note_overwrite(&mut self, range: Range<u64>) {
-        let pages = super::page_of(range.start)..range.end;
+        let pages = page_of(range.start)..range.end;
         let is_fixed_code = |region: &Region| region.rights & !Rights::READ == Rights::EXECUTE;
         if self.code_pages.range(pages.clone()).next().is_some() || self.regions_in(range.clone()).any(is_fixed_code) {
-            self.note_code_change(pages.start..range.end.next_multiple_of(PAGE_SIZE));
+            self.note_code_change(pages.start..range.end.next_multiple_of(PAGE_SIZE), Code::unique());
         }
     }
 
-    fn note_code_change(&mut self, pages: Range<u64>) {
+    fn note_code_change(&mut self, pages: Range<u64>, code: Code) {
         while let Some(&page) = self.code_pages.range(pages.clone()).next() {
             self.code_pages.remove(&page);
         }
-        self.code_changes.record(pages);
+        self.code_changes.record(pages, code);
     }
 
     /// A neighbour's block if it has room for `range`, else a new block with room for neighbours.
@@ -276,7 +336,7 @@ impl AddressSpace {
         }
         let block = |headroom| {
             let origin = range.start.saturating_sub(headroom);
-            Ok(Backing::new(origin, Rc::new(HostPages::new(range.end + headroom - origin)?), false, true))
+            Backing::zeros(origin, range.end + headroom - origin, true)
         };
         block(headroom).or_else(|_: MapError| block(0))
     }
@@ -296,7 +356,7 @@ impl AddressSpace {
             self.revocations.record(range.clone());
         }
         if taken.iter().any(|region| region.rights.contains(Rights::EXECUTE)) {
-            self.note_code_change(range.clone());
+            self.note_code_change(range.clone(), Code::None);
         }
         taken
     }

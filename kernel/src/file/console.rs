@@ -2,70 +2,74 @@
 //!
 //! Piped input must not depend on how the other side happened to split its writes. So a read takes exactly one line,
 //! or less if that is all that was asked for or all that there is, and the guest's time stands still while it waits.
+//! So do all its threads. They get to finish what they can first, since the other side may be waiting for their answer.
 
 use std::collections::VecDeque;
 
 use super::flags::{O_RDONLY, O_WRONLY};
-use super::{FileKind, OpenFile, events, pipe};
-use crate::Errno;
+use super::{FileKind, OpenFile, events};
 use crate::clock::SECOND;
 use crate::errno::Result;
-use crate::host::{Reply, Request, Stream, TerminalMode, ask};
+use crate::host::{Reply, Request, Stream, ask};
 use crate::kernel::Kernel;
-use crate::wait::{Outcome, Wait};
+use crate::process::Thread;
+use crate::table::Id;
+use crate::terminal::Terminal;
+use crate::wait::{Channel, Outcome, Wait};
+use crate::{Errno, Signal};
 
 /// How long a line `poll` waits for.
 const POLLED_LINE: usize = 4096;
 
-/// A terminal's settings: Linux's `struct termios2`, whose start is `struct termios`.
-#[derive(Clone, Copy)]
-pub(crate) struct Settings(pub [u8; 44]);
+/// How long a reader of piped input waits for the other threads to fall asleep. Some never do, so each time that
+/// it gives up it is half as patient, and below the minimum it does not wait at all.
+const PATIENCE: u64 = SECOND;
+const LEAST_PATIENCE: u64 = SECOND / 50;
 
-impl Settings {
-    const INPUT_FLAGS: usize = 0;
-    const OUTPUT_FLAGS: usize = 4;
-    const LOCAL_FLAGS: usize = 12;
-    const CONTROL_CHARACTERS: usize = 17;
-    const VTIME: usize = Self::CONTROL_CHARACTERS + 5;
-    const VMIN: usize = Self::CONTROL_CHARACTERS + 6;
-
-    fn mode(&self) -> TerminalMode {
-        let has = |field: usize, bit: u16| u16::from_le_bytes([self.0[field], self.0[field + 1]]) & bit != 0;
-        TerminalMode {
-            signals: has(Self::LOCAL_FLAGS, 0x1),
-            lines: has(Self::LOCAL_FLAGS, 0x2),
-            echo: has(Self::LOCAL_FLAGS, 0x8),
-            translate_input: has(Self::INPUT_FLAGS, 0x100),
-            flow_control: has(Self::INPUT_FLAGS, 0x400),
-            translate_output: has(Self::OUTPUT_FLAGS, 0x1),
-        }
-    }
-
-    /// How long a read waits before it returns nothing, if it ever does.
-    fn patience(&self) -> Option<u64> {
-        (!self.mode().lines && self.0[Self::VMIN] == 0).then(|| u64::from(self.0[Self::VTIME]) * (SECOND / 10))
-    }
-}
-
-impl Default for Settings {
-    /// Those of a new Linux terminal: lines are edited and echoed, at 38,400 baud.
-    fn default() -> Settings {
-        let (flags, speeds) = ([0x500u32, 0x5, 0xbf, 0x8a3b].map(u32::to_le_bytes), [38_400u32.to_le_bytes(); 2]);
-        let characters = b"\0\x03\x1c\x7f\x15\x04\0\x01\0\x11\x13\x1a\0\x12\x0f\x17\x16\0\0\0";
-        let bytes = [flags.as_flattened(), characters, speeds.as_flattened()].concat();
-        Settings(std::array::from_fn(|index| bytes[index]))
-    }
-}
-
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Console {
+    pub terminal: Id<Terminal>,
     /// For each stream, once the host has been asked.
     is_terminal: [Option<bool>; 3],
-    pub settings: Settings,
+    /// Whether even piped input is taken as it comes.
+    is_live: bool,
+    /// Whether the user has asked to suspend the run.
+    pub was_told_to_stop: bool,
+    /// How many bytes have been written to standard output and standard error.
+    pub output_length: u64,
     /// Piped input that has come from the host and not yet gone to the guest.
     unread: VecDeque<u8>,
     ended: bool,
+    /// Whether the guest has seen a part of the next line, or the end of the input, so that more needs no waiting.
+    pub(super) is_line_begun: bool,
+    patience: u64,
 }
+
+impl Console {
+    pub fn new(terminal: Id<Terminal>, is_live: bool) -> Console {
+        Console {
+            terminal,
+            is_terminal: [None; 3],
+            is_live,
+            was_told_to_stop: false,
+            output_length: 0,
+            unread: VecDeque::new(),
+            ended: false,
+            is_line_begun: false,
+            patience: PATIENCE,
+        }
+    }
+
+    pub fn is_known_terminal(&self, stream: Stream) -> bool {
+        self.is_terminal[stream as usize] == Some(true)
+    }
+
+    pub fn is_known_to_be_timed(&self) -> bool {
+        self.is_live || self.is_known_terminal(Stream::Input)
+    }
+}
+
+const FOR_INPUT: Wait = Wait { input: true, ..Wait::on(Channel::Nothing) };
 
 impl Kernel {
     /// Gives the current process its descriptors 0, 1 and 2.
@@ -76,7 +80,7 @@ impl Kernel {
             (Stream::Error, O_WRONLY, "stderr"),
         ];
         for (stream, access, name) in streams {
-            let file = self.files.insert(OpenFile::new(FileKind::Stream(stream), access, None, pipe::status(name)));
+            let file = self.files.insert(OpenFile::new(FileKind::Stream(stream), access, None, self.pipe_status(name)));
             self.install(stream as i32, file, false);
         }
     }
@@ -91,25 +95,58 @@ impl Kernel {
         self.is_terminal(Stream::Input) && (self.is_terminal(Stream::Output) || self.is_terminal(Stream::Error))
     }
 
-    pub fn change_terminal(&mut self, stream: Stream, settings: Settings) -> Result<()> {
-        self.console.settings = settings;
-        self.host.perform(Request::SetTerminalMode(stream, settings.mode()))
+    /// Whether the guest's time goes on while it waits for input, and it can tell when the input comes.
+    pub fn is_input_timed(&mut self) -> bool {
+        self.console.is_live || self.is_terminal(Stream::Input)
     }
 
-    pub(super) fn read_input(&mut self, length: usize, may_wait: bool) -> Outcome<Vec<u8>> {
-        if !self.is_terminal(Stream::Input) {
+    /// Whether the current call may stop the machine until a line of piped input comes.
+    pub(super) fn may_await_input(&mut self) -> bool {
+        let is_alone = !self.scheduler.has_others_ready();
+        if is_alone {
+            self.console.patience = PATIENCE;
+        }
+        let is_due = is_alone || self.thread().call.has_input_turn || self.console.patience < LEAST_PATIENCE;
+        self.console.is_line_begun || is_due && self.first_exit.is_none()
+    }
+
+    fn first_reader(&self) -> Option<Id<Thread>> {
+        self.scheduler.asleep.iter().copied().find(|&thread| self.wait_of(thread).is_some_and(|wait| wait.input))
+    }
+
+    /// Wakes the thread that has waited longest to read piped input.
+    pub fn give_input_turn(&mut self) {
+        if let Some(reader) = self.first_reader() {
+            self.threads[reader].call.has_input_turn = true;
+            self.wake_if(|thread| thread.call.has_input_turn);
+        }
+    }
+
+    pub fn serve_starved_reader(&mut self) {
+        let deadline = self.first_reader().map(|reader| self.threads[reader].call.started + self.console.patience);
+        if self.is_past(deadline) && !self.console.is_known_to_be_timed() {
+            self.console.patience /= 2;
+            self.give_input_turn();
+        }
+    }
+
+    pub(super) fn read_input(&mut self, length: usize, flags: u32) -> Outcome<Vec<u8>> {
+        if !self.is_input_timed() {
+            if !self.may_await_input() {
+                return Err(self.block(FOR_INPUT));
+            }
             let count = self.await_line(length)?;
-            return Ok(self.console.unread.drain(..count).collect());
+            let bytes: Vec<u8> = self.console.unread.drain(..count).collect();
+            self.console.is_line_begun = !bytes.ends_with(b"\n");
+            return Ok(bytes);
+        }
+        if self.is_terminal(Stream::Input) {
+            self.require_foreground(self.console.terminal, Signal::SIGTTIN)?;
         }
         if self.is_anything_typed()? {
             return Ok(self.wait_on_host(|host| host.bytes(Request::ReadInput(length)))?.to_vec());
         }
-        let until = self.console.settings.patience().map(|patience| self.call_started() + patience);
-        match until {
-            Some(until) if until <= self.clock.now() => Ok(Vec::new()),
-            _ if may_wait => Err(self.block(Wait { until, terminal: true, ..Wait::RESTARTING })),
-            _ => Err(Errno::EAGAIN.into()),
-        }
+        self.await_typing(self.terminals[self.console.terminal].settings.patience(), flags, FOR_INPUT)
     }
 
     pub(super) fn write_output(&mut self, stream: Stream, bytes: &[u8]) -> Outcome<usize> {
@@ -120,7 +157,12 @@ impl Kernel {
             Stream::Input => Stream::Output,
             stream => stream,
         };
-        Ok(self.wait_on_host(|host| host.number(Request::WriteOutput(stream, bytes)))? as usize)
+        if self.console.is_known_terminal(stream) {
+            self.require_right_to_write(self.console.terminal)?;
+        }
+        let count = self.wait_on_host(|host| host.number(Request::WriteOutput(stream, bytes)))?;
+        self.console.output_length += count;
+        Ok(count as usize)
     }
 
     /// Closes the host's standard output once no open file leads to it. A terminal is still needed for `/dev/tty`.
@@ -129,26 +171,27 @@ impl Kernel {
         if is_open || self.is_terminal(Stream::Output) { Ok(()) } else { self.host.perform(Request::CloseOutput) }
     }
 
-    /// What `poll` reports for standard input.
-    pub(super) fn input_events(&mut self) -> Outcome<u16> {
-        Ok(match self.is_terminal(Stream::Input) {
-            true => events::WRITABLE | (u16::from(self.is_anything_typed()?) * events::READABLE),
-            false if self.await_line(POLLED_LINE)? > 0 => events::READABLE,
-            false => events::HUNG_UP,
-        })
+    /// What `poll` reports for standard input. Piped input shows only once it has been waited for.
+    pub(super) fn input_events(&mut self, wait: &mut Wait) -> Outcome<u16> {
+        if self.is_input_timed() {
+            wait.input = true;
+            let writable = self.is_terminal(Stream::Input);
+            return Ok(events::those([(events::WRITABLE, writable), (events::READABLE, self.is_anything_typed()?)]));
+        }
+        wait.input = !self.console.is_line_begun;
+        if wait.input {
+            return Ok(0);
+        }
+        Ok(if self.await_line(POLLED_LINE)? > 0 { events::READABLE } else { events::HUNG_UP })
     }
 
     /// How many bytes of input the next read would take.
     pub fn waiting_input(&mut self) -> Outcome<usize> {
-        if self.is_terminal(Stream::Input) {
-            Ok(self.is_anything_typed()?.into())
-        } else {
-            self.await_line(POLLED_LINE)
-        }
+        if self.is_input_timed() { Ok(self.is_anything_typed()?.into()) } else { self.await_line(POLLED_LINE) }
     }
 
     fn is_anything_typed(&mut self) -> Result<bool> {
-        ask!(self.host, Request::Wait { input: true, nanoseconds: Some(0) }, Reply::Woken { input, .. } => input)
+        ask!(self.host, Request::Wait { input: true, sockets: &[], nanoseconds: Some(0) }, Reply::Woken { input, .. } => input)
     }
 
     /// Waits for a newline, `limit` bytes or the end of the input, and returns how many bytes that is.

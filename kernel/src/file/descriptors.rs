@@ -1,11 +1,14 @@
 //! A process's table of file descriptors.
 
-use super::{FileKind, OpenFile};
+use super::{FileKind, OpenFile, Owner};
 use crate::Errno;
 use crate::errno::Result;
 use crate::kernel::Kernel;
 use crate::process::RLIMIT_NOFILE;
 use crate::table::Id;
+
+/// How many files may be open in the whole machine.
+const MAX_OPEN_FILES: usize = 16_384;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Descriptor {
@@ -19,6 +22,10 @@ pub(crate) struct Descriptors(Vec<Option<Descriptor>>);
 impl Descriptors {
     pub fn get(&mut self, fd: i32) -> Result<&mut Descriptor> {
         self.0.get_mut(fd as usize).and_then(Option::as_mut).ok_or(Errno::EBADF)
+    }
+
+    pub fn to_close_on_exec(&self) -> Vec<i32> {
+        (0..).zip(&self.0).filter(|(_, slot)| slot.is_some_and(|open| open.close_on_exec)).map(|(fd, _)| fd).collect()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (i32, Id<OpenFile>)> {
@@ -45,6 +52,9 @@ impl Kernel {
 
     /// The lowest unused descriptor from `lowest` on.
     pub fn free_descriptor(&self, lowest: i32) -> Result<i32> {
+        if self.files.peak() >= MAX_OPEN_FILES && self.files.values().count() >= MAX_OPEN_FILES {
+            return Err(Errno::ENFILE);
+        }
         let slots = &self.process().descriptors.0;
         (lowest..self.descriptor_limit())
             .find(|&fd| slots.get(fd as usize).is_none_or(Option::is_none))
@@ -65,6 +75,7 @@ impl Kernel {
     pub fn close_descriptor(&mut self, fd: i32) -> Result<()> {
         let file = self.any_file(fd)?;
         self.process_mut().descriptors.0[fd as usize] = None;
-        self.release(file)
+        let unlocked = self.drop_locks(file, Owner::Process(self.process().pid));
+        self.release(file).and(unlocked)
     }
 }

@@ -2,22 +2,34 @@
 
 mod console;
 mod descriptors;
+mod epoll;
+pub(crate) mod events;
+mod locks;
+mod notifiers;
 mod open;
 mod pipe;
+mod readiness;
 mod transfer;
 
 use std::rc::Rc;
 
-pub(crate) use console::{Console, Settings};
+pub(crate) use console::Console;
 pub(crate) use descriptors::Descriptors;
+pub(crate) use epoll::Epoll;
+pub(crate) use locks::{FileLock, Owner, WHOLE_FILE};
 pub(crate) use pipe::Pipe;
+pub(crate) use readiness::Watched;
 pub(crate) use transfer::CHUNK;
 
 use crate::errno::Result;
 use crate::fs::{Device, DirectoryEntry, Status};
-use crate::host::{Handle, Identity, Request, Stream, Target};
+use crate::host::{Handle, Identity, Stream, Target};
 use crate::kernel::Kernel;
+use crate::signal::SignalSet;
+use crate::socket::Socket;
 use crate::table::Id;
+use crate::terminal::Terminal;
+use crate::timers::Timer;
 use crate::{Errno, Path};
 
 /// The flags of `open`.
@@ -49,15 +61,6 @@ pub(crate) mod flags {
     }
 }
 
-/// The events of `poll`.
-pub(crate) mod events {
-    pub const READABLE: u16 = 0x1 | 0x40;
-    pub const WRITABLE: u16 = 0x4 | 0x100;
-    pub const ERROR: u16 = 0x8;
-    pub const HUNG_UP: u16 = 0x10;
-    pub const INVALID: u16 = 0x20;
-}
-
 /// A regular file on the host.
 #[derive(Clone, Copy)]
 pub(crate) struct HostFile {
@@ -76,6 +79,22 @@ pub(crate) enum FileKind {
     /// One of mini64's own standard streams.
     Stream(Stream),
     Pipe(Id<Pipe>),
+    Socket(Id<Socket>),
+    /// The two ends of a pseudo-terminal.
+    Master(Id<Terminal>),
+    Pseudo(Id<Terminal>),
+    Epoll(Id<Epoll>),
+    /// An `eventfd`.
+    Counter {
+        count: u64,
+        is_semaphore: bool,
+    },
+    /// A `timerfd`.
+    Timer(Timer),
+    /// A `signalfd`.
+    Signals(SignalSet),
+    /// A `pidfd`.
+    Process(i32),
     /// Opened with `O_PATH`: it only names a place.
     Place,
 }
@@ -90,7 +109,7 @@ pub(crate) struct OpenFile {
     pub removed: bool,
     /// As it was when it was opened.
     pub status: Status,
-    /// How many descriptors and mappings keep it open.
+    /// How many descriptors, mappings and messages keep it open.
     users: u32,
 }
 
@@ -100,7 +119,12 @@ impl OpenFile {
     }
 
     pub fn is_seekable(&self) -> bool {
-        !matches!(self.kind, FileKind::Stream(_) | FileKind::Pipe(_))
+        use FileKind::*;
+        matches!(self.kind, Regular(_) | Directory(_) | Text(_) | Device(_) | Place)
+    }
+
+    fn has_handle(&self, handle: Handle) -> bool {
+        matches!(self.kind, FileKind::Regular(file) if file.handle == handle)
     }
 
     /// The regular file behind it, or `error`.
@@ -121,14 +145,22 @@ impl Kernel {
         if self.files[id].users > 0 {
             return Ok(());
         }
-        let file = self.files.remove(id);
-        match file.kind {
-            FileKind::Regular(file) => self.host.perform(Request::Close(file.handle))?,
-            FileKind::Pipe(pipe) => self.leave_pipe(pipe, file.flags),
+        let unlocked = self.drop_locks(id, Owner::File(id)).and(self.drop_locks(id, Owner::Flock(id)));
+        self.epolls.values_mut().for_each(|epoll| epoll.0.retain(|interest| interest.file != id));
+        let OpenFile { kind, flags, removed, .. } = self.files.remove(id);
+        match kind {
+            // A file that has lost its name is reopened by sharing its handle.
+            FileKind::Regular(file) if removed && self.files.values().any(|other| other.has_handle(file.handle)) => {}
+            FileKind::Regular(file) => self.close_on_host(file.handle, file.identity)?,
+            FileKind::Pipe(pipe) => self.leave_pipe(pipe, flags),
+            FileKind::Socket(socket) => self.close_socket(socket)?,
+            FileKind::Master(terminal) => self.close_pseudo(terminal, true),
+            FileKind::Pseudo(terminal) => self.close_pseudo(terminal, false),
+            FileKind::Epoll(epoll) => drop(self.epolls.remove(epoll)),
             FileKind::Stream(Stream::Output) => self.leave_output()?,
             _ => {}
         }
-        Ok(())
+        unlocked
     }
 
     pub fn file_status(&mut self, id: Id<OpenFile>) -> Result<Status> {
@@ -139,7 +171,7 @@ impl Kernel {
                 Ok(self.fs.host_status(&path, &metadata))
             }
             (FileKind::Stream(stream), _) if self.is_terminal(stream) => {
-                self.entry_at(Path::new("/dev/tty")).and_then(|entry| self.status(&entry))
+                self.entry_at(Path::new("/dev/console")).and_then(|entry| self.status(&entry))
             }
             _ if removed => Ok(Status { links: 0, ..status }),
             (_, Some(path)) => Ok(self.entry_at(path).and_then(|entry| self.status(&entry)).unwrap_or(status)),

@@ -2,12 +2,12 @@
 
 use super::flags::*;
 use super::{FileKind, HostFile, OpenFile};
-use crate::Errno;
-use crate::errno::Result;
-use crate::fs::{Device, Entry, Node, mode};
+use crate::errno::{Result, require};
+use crate::fs::{Device, Entry, Node, Status, mode};
 use crate::host::{Kind, Reply, Request, Stream, ask};
 use crate::kernel::Kernel;
 use crate::table::Id;
+use crate::{Errno, Path};
 
 impl Kernel {
     /// Opens `entry`, creating it with `permissions` if the flags ask for that. The file has no user yet.
@@ -35,6 +35,10 @@ impl Kernel {
             _ if flags & O_PATH != 0 => return Ok(FileKind::Place),
             _ if entry.is_link() => return Err(Errno::ELOOP),
             _ if entry.is_directory() && (write || flags & O_CREAT != 0) => return Err(Errno::EISDIR),
+            Node::Host(_, metadata) if self.fs.special_type(metadata.identity).is_some() => {}
+            Node::Host(_, metadata) if write && self.fs.known_files.mapped_by_host.contains(&metadata.identity) => {
+                return self.require_writable(&entry.path).and(Err(Errno::ETXTBSY));
+            }
             Node::Host(..) | Node::Text(_) if write => self.require_writable(&entry.path)?,
             _ => {}
         }
@@ -42,9 +46,11 @@ impl Kernel {
         match &entry.node {
             _ if entry.is_directory() => Ok(FileKind::Directory([].into())),
             Node::Text(write) => Ok(FileKind::Text(write(self).into())),
-            Node::Device(Device::Terminal) if self.has_terminal() => Ok(FileKind::Stream(Stream::Input)),
-            Node::Device(Device::Terminal) => Err(Errno::ENXIO),
-            Node::Device(device) => Ok(FileKind::Device(*device)),
+            Node::Device(device) => self.open_device(*device, flags),
+            Node::Host(_, metadata) if self.fs.special_type(metadata.identity) == Some(mode::PIPE) => {
+                self.open_named_pipe(metadata.identity, flags).map(FileKind::Pipe)
+            }
+            Node::Host(_, metadata) if self.fs.special_type(metadata.identity).is_some() => Err(Errno::ENXIO),
             Node::Host(path, metadata) if metadata.kind == Kind::File => {
                 let request = Request::Open { path, read, write, create: None };
                 let (handle, found) = ask!(self.host, request, Reply::Opened(handle, found) => (handle, found))?;
@@ -52,7 +58,7 @@ impl Kernel {
                 if flags & O_TRUNC != 0
                     && let Err(error) = self.resize(file, 0)
                 {
-                    return self.host.perform(Request::Close(file.handle)).and(Err(error));
+                    return self.close_on_host(handle, file.identity).and(Err(error));
                 }
                 Ok(FileKind::Regular(file))
             }
@@ -60,15 +66,51 @@ impl Kernel {
         }
     }
 
+    fn open_device(&mut self, device: Device, flags: u32) -> Result<FileKind> {
+        match device {
+            Device::Terminal => match self.controlling_terminal().ok_or(Errno::ENXIO)? {
+                terminal if terminal == self.console.terminal => self.open_device(Device::Console, flags),
+                terminal => self.open_pseudo(terminal, flags),
+            },
+            Device::Console => require(self.has_terminal(), Errno::ENXIO).and(Ok(FileKind::Stream(Stream::Input))),
+            Device::PseudoMaster => Ok(self.open_master()),
+            Device::Pseudo(terminal) => self.open_pseudo(terminal, flags),
+            _ => Ok(FileKind::Device(device)),
+        }
+    }
+
+    /// Gives a descriptor to something that has no path. `flags` may have `O_CLOEXEC` and `O_NONBLOCK`.
+    pub fn open_anonymous(&mut self, kind: FileKind, flags: u32) -> Result<u64> {
+        require(flags & !(O_CLOEXEC | O_NONBLOCK) == 0, Errno::EINVAL)?;
+        let mode = if matches!(kind, FileKind::Socket(_)) { mode::SOCKET | 0o777 } else { 0o600 };
+        let fd = self.free_descriptor(0)?;
+        let status = Status::simulated(format!("{} {fd}", self.system_calls).as_bytes(), mode, Some(self.user));
+        let file = self.files.insert(OpenFile::new(kind, O_RDWR | flags & O_NONBLOCK, None, status));
+        Ok(self.install(fd, file, flags & O_CLOEXEC != 0))
+    }
+
+    /// A new regular file that is in no directory. It appears to have been removed from `path`.
+    pub fn open_nameless_file(&mut self, path: Path, flags: u32, permissions: u32) -> Result<Id<OpenFile>> {
+        let (handle, metadata) =
+            ask!(self.host, Request::MakeNamelessFile, Reply::Opened(handle, metadata) => (handle, metadata))?;
+        self.note_created(&metadata, permissions);
+        let (file, status) = (HostFile { handle, identity: metadata.identity }, self.fs.host_status(&path, &metadata));
+        Ok(self
+            .files
+            .insert(OpenFile { removed: true, ..OpenFile::new(FileKind::Regular(file), flags, Some(path), status) }))
+    }
+
     /// Opens a file through `/proc/self/fd`, as `/dev/stdout` does.
     fn reopen(&mut self, original: Id<OpenFile>, flags: u32) -> Result<Id<OpenFile>> {
-        let OpenFile { kind, status, .. } = self.files[original].clone();
+        let OpenFile { kind, status, path, removed, flags: allowed, .. } = self.files[original].clone();
         match kind {
             _ if flags & O_DIRECTORY != 0 => return Err(Errno::ENOTDIR),
             FileKind::Stream(_) => {}
-            FileKind::Pipe(pipe) => self.pipes[pipe].join(flags),
-            _ => return Err(Errno::ENOENT),
+            FileKind::Pipe(pipe) => self.join_pipe(pipe, flags),
+            FileKind::Regular(_) => require(writes(allowed) || !writes(flags), Errno::EACCES)?,
+            FileKind::Directory(_) | FileKind::Place => return Err(Errno::ENOENT),
+            _ => return Err(Errno::ENXIO),
         }
-        Ok(self.files.insert(OpenFile::new(kind, flags, None, status)))
+        Ok(self.files.insert(OpenFile { removed, ..OpenFile::new(kind, flags, path, status) }))
     }
 }

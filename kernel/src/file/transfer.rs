@@ -1,4 +1,4 @@
-//! Reading, writing and polling, for each kind of open file.
+//! Reading and writing, for each kind of open file.
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -24,7 +24,7 @@ impl Kernel {
             FileKind::Regular(file) => self.read_host_file(file, start, length)?,
             FileKind::Text(ref text) => {
                 let rest = &text[start.min(text.len() as u64) as usize..];
-                Bytes::new(Vec::from(&rest[..length.min(rest.len())]))
+                Bytes::copy(&rest[..length.min(rest.len())])
             }
             FileKind::Directory(_) => return Err(Errno::EISDIR.into()),
             FileKind::Device(device) => {
@@ -34,11 +34,12 @@ impl Kernel {
                 }
                 return Ok(Bytes::new(bytes));
             }
-            FileKind::Stream(Stream::Input) => return self.read_input(length, flags & O_NONBLOCK == 0).map(Bytes::new),
-            FileKind::Pipe(pipe) => {
-                return self.pipes[pipe].read(length).map(Bytes::new).map_err(|error| self.block_on_file(error, flags));
-            }
+            FileKind::Stream(Stream::Input) => return self.read_input(length, flags).map(Bytes::new),
+            FileKind::Pipe(pipe) => return self.read_pipe(pipe, length, flags).map(Bytes::new),
+            FileKind::Master(terminal) => return self.read_master(terminal, length, flags).map(Bytes::new),
+            FileKind::Pseudo(terminal) => return self.read_pseudo(terminal, length, flags).map(Bytes::new),
             FileKind::Stream(_) | FileKind::Place => return Err(Errno::EBADF.into()),
+            _ => return self.read_notifier(id, length).map(Bytes::new),
         };
         if at.is_none() {
             self.files[id].offset += bytes.len() as u64;
@@ -61,31 +62,29 @@ impl Kernel {
             FileKind::Device(Device::Full) => Err(Errno::ENOSPC.into()),
             FileKind::Device(_) => Ok(bytes.len()),
             FileKind::Stream(stream) => self.write_output(stream, bytes),
-            FileKind::Pipe(pipe) => self.pipes[pipe].write(bytes).map_err(|error| self.block_on_file(error, flags)),
-            _ => Err(Errno::EBADF.into()),
+            FileKind::Pipe(pipe) => self.write_pipe(pipe, bytes, flags),
+            FileKind::Socket(socket) => self
+                .send_message(socket, bytes, None, &[])
+                .map_err(|error| self.block_on_socket(socket, error, flags & O_NONBLOCK == 0, events::WRITABLE)),
+            FileKind::Master(terminal) => self.write_master(terminal, bytes, flags),
+            FileKind::Pseudo(terminal) => self.write_pseudo(terminal, bytes, flags),
+            _ => self.write_counter(id, bytes),
         };
         match result {
-            Ok(count) => self.digest = xxh3_64_with_seed(&bytes[..count], self.digest),
+            Ok(count) => self.note_output(&bytes[..count]),
             Err(Unfinished::Failed(Errno::EPIPE)) => self.raise(Signal::SIGPIPE),
             Err(_) => {}
         }
         result
     }
 
-    /// The events of `poll` that hold for a file. Input is only waited for if it is among those `wanted`.
-    pub fn poll_file(&mut self, id: Id<OpenFile>, wanted: u16) -> Outcome<u16> {
-        let file = &self.files[id];
-        Ok(match file.kind {
-            FileKind::Pipe(pipe) => self.pipes[pipe].events(file.flags),
-            FileKind::Stream(Stream::Input) if wanted & events::READABLE != 0 => self.input_events()?,
-            FileKind::Stream(Stream::Input) if !super::flags::writes(file.flags) => 0,
-            FileKind::Stream(_) => events::WRITABLE,
-            _ => events::READABLE | events::WRITABLE,
-        })
+    pub fn note_output(&mut self, bytes: &[u8]) {
+        self.digest = xxh3_64_with_seed(bytes, self.digest);
     }
 
-    fn block_on_file(&self, error: Errno, flags: u32) -> Unfinished {
-        if error == Errno::EAGAIN && flags & O_NONBLOCK == 0 { self.block(Wait::RESTARTING) } else { error.into() }
+    /// Blocks the current call, unless its file was opened with `flags` that say never to wait.
+    pub fn block_file(&self, flags: u32, wait: Wait) -> Unfinished {
+        if flags & O_NONBLOCK == 0 { self.block(wait) } else { Errno::EAGAIN.into() }
     }
 
     // A file that is also mapped as shared memory has two copies, which these three keep in step.

@@ -36,9 +36,10 @@ impl Kernel {
     }
 
     /// Starts the record of a new file afresh, because hosts reuse the identities of removed ones.
-    fn note_created(&mut self, metadata: &Metadata, mode: u32) {
+    pub fn note_created(&mut self, metadata: &Metadata, mode: u32) {
         let now = self.clock.date();
         self.fs.inodes.remove(&metadata.identity);
+        self.fs.stand_ins.remove(&metadata.identity);
         self.fs.note_written(metadata.identity, now);
         let inode = self.fs.inode(metadata.identity);
         // The host applies the user's own umask as well, which the guest must not see.
@@ -117,7 +118,8 @@ impl Kernel {
         }
         // Open files and working directories move along.
         let files = self.files.values_mut().filter_map(|file| file.path.as_mut());
-        for path in files.chain(self.processes.values_mut().map(|process| &mut process.directory)) {
+        let stand_ins = self.fs.stand_ins.values_mut().map(|stand_in| &mut stand_in.path);
+        for path in files.chain(stand_ins).chain(self.processes.values_mut().map(|process| &mut process.directory)) {
             if let Some(rest) = path.within(&from.path) {
                 *path = to.path.join(rest);
             }
@@ -154,10 +156,14 @@ impl Kernel {
 
     pub fn set_times(&mut self, target: Target, identity: Identity, [accessed, modified]: [NewTime; 2]) -> Result<()> {
         const DAY: i64 = 86_400;
-        let now = self.clock.date();
+        let (now, is_invented) = (self.clock.date(), self.clock.origin == Timestamp::BOOT);
         // A time that was read off the guest's clock would put the host's file far in the future.
         let real = |time| match time {
-            NewTime::At(time) if (Timestamp::BOOT.seconds..now.seconds + DAY).contains(&time.seconds) => NewTime::Now,
+            NewTime::At(time)
+                if is_invented && (Timestamp::BOOT.seconds..now.seconds + DAY).contains(&time.seconds) =>
+            {
+                NewTime::Now
+            }
             _ => time,
         };
         self.host.perform(Request::SetTimes { target, accessed: real(accessed), modified: real(modified) })?;

@@ -9,27 +9,32 @@ mod proc;
 mod refusal;
 mod resolve;
 mod simulated;
+mod special;
 mod status;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
-pub(crate) use mounts::Mounts;
+use mounts::Mounts;
 pub use mounts::PROJECT;
 pub use refusal::Refusal;
 pub(crate) use resolve::Follow;
 pub(crate) use simulated::Device;
 pub(crate) use status::{DirectoryEntry, Status, mode};
 
-use crate::Path;
 use crate::file::OpenFile;
 use crate::host::{Identity, Metadata};
 use crate::kernel::Kernel;
+use crate::memory::KnownFiles;
 use crate::table::Id;
+use crate::{Config, Path};
 
 /// The longest path that a guest may use, with its final zero byte.
 pub(crate) const PATH_MAX: usize = 4096;
+
+type Writer = Rc<dyn Fn(&Kernel) -> Vec<u8>>;
 
 /// What a path names.
 #[derive(Clone)]
@@ -39,7 +44,7 @@ pub(crate) enum Node {
     /// A simulated directory.
     Folder,
     /// A simulated file, written afresh each time that it is opened.
-    Text(fn(&Kernel) -> Vec<u8>),
+    Text(Writer),
     Device(Device),
     /// A simulated symbolic link.
     Link(Vec<u8>),
@@ -59,6 +64,13 @@ pub(crate) struct Entry {
 #[derive(Clone)]
 pub(crate) struct FileSystem {
     pub mounts: Mounts,
+    /// Where the guest finds the user's current folder.
+    pub start: Path,
+    /// Who owns the files that are not the system's.
+    user: u32,
+    pub known_files: KnownFiles,
+    /// The empty host files that stand in for named pipes and sockets, by identity.
+    stand_ins: BTreeMap<Identity, special::StandIn>,
     /// The host folder behind `/tmp`, made when the guest first writes there.
     pub temporary: Option<Path>,
     inodes: BTreeMap<Identity, status::Inode>,
@@ -69,9 +81,13 @@ pub(crate) struct FileSystem {
 }
 
 impl FileSystem {
-    pub fn new(mounts: Mounts) -> FileSystem {
+    pub fn new(config: &Config) -> FileSystem {
         FileSystem {
-            mounts,
+            mounts: Mounts::new(config),
+            start: config.project.clone().filter(|_| config.live).unwrap_or_else(|| Path::new(PROJECT)),
+            user: config.user,
+            known_files: KnownFiles::default(),
+            stand_ins: BTreeMap::new(),
             temporary: None,
             inodes: BTreeMap::new(),
             last_inode_number: 1,

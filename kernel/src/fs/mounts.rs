@@ -6,7 +6,7 @@ use super::{Follow, Node};
 use crate::errno::Result;
 use crate::host::{Kind, Request, Target};
 use crate::kernel::Kernel;
-use crate::{Errno, Path};
+use crate::{Config, Errno, Path};
 
 /// Where the guest finds the user's current folder.
 pub const PROJECT: &str = "/project";
@@ -26,6 +26,10 @@ const SYSTEM_PATHS: [&str; 12] = [
     "etc/ld.so.conf.d",
     "etc/ld-musl-x86_64.path",
 ];
+
+/// What a program needs in order to look up names and check certificates.
+const NETWORK_PATHS: [&str; 6] =
+    ["/etc/hosts", "/etc/resolv.conf", "/etc/services", "/etc/protocols", "/etc/ssl/certs", "/etc/ssl/cert.pem"];
 
 /// What supplies a part of the guest's tree.
 #[derive(Clone, PartialEq)]
@@ -48,11 +52,17 @@ pub(crate) struct Mounts {
 
 impl Mounts {
     /// The default tree. The host is not asked yet: a system path that it lacks simply turns out to be missing.
-    pub fn new(project: Option<&Path>, root: Option<&Path>) -> Mounts {
-        let mut sources =
-            BTreeMap::from(["/", "/dev", "/etc", "/proc"].map(|path| (Path::new(path), Source::Simulated)));
-        sources.insert(Path::new("/tmp"), Source::Temporary);
-        sources.insert(Path::new(PROJECT), project.cloned().map_or(Source::Simulated, Source::Writable));
+    pub fn new(config: &Config) -> Mounts {
+        let mut sources = BTreeMap::from(["/dev", "/proc"].map(|path| (Path::new(path), Source::Simulated)));
+        let mut root = config.root.as_ref();
+        if config.live {
+            sources.insert(Path::ROOT, Source::Writable(Path::ROOT));
+            root = root.filter(|root| **root != Path::ROOT);
+        } else {
+            sources.extend(["/", "/etc"].map(|path| (Path::new(path), Source::Simulated)));
+            sources.insert(Path::new("/tmp"), Source::Temporary);
+            sources.insert(Path::new(PROJECT), config.project.clone().map_or(Source::Simulated, Source::Writable));
+        }
         if let Some(root) = root {
             sources.extend(SYSTEM_PATHS.map(|path| (Path::new(path), Source::System(root.join(path)))));
         }
@@ -68,6 +78,10 @@ impl Mounts {
                 None => point.push(b".."),
             }
         }
+    }
+
+    pub fn is_system(&self, path: &Path) -> bool {
+        matches!(self.find(path).1, Source::System(_))
     }
 
     pub fn is_passage(&self, path: &Path) -> bool {
@@ -94,7 +108,7 @@ impl Mounts {
 impl Kernel {
     /// Makes `host` appear wherever the guest ends up when it follows `guest`.
     pub fn mount(&mut self, host: &Path, guest: &[u8], writable: bool) -> Result<()> {
-        let start = Path::new(PROJECT);
+        let start = self.fs.start.clone();
         let point = loop {
             let walk = self.walk(&start, guest, Follow::All)?;
             match walk.unfollowed {
@@ -108,6 +122,18 @@ impl Kernel {
         Ok(())
     }
 
+    /// Mounts those of the host's network settings that it has and the guest does not see already.
+    pub fn mount_network_files(&mut self) {
+        for path in NETWORK_PATHS {
+            if self.host_path(&Path::new(path)).is_none()
+                && let Ok(host) = self.host.path(Request::RealPath(path.as_bytes()))
+            {
+                // Nothing is in the way in the simulated `/etc`.
+                let _ = self.mount(&host, path.as_bytes(), false);
+            }
+        }
+    }
+
     /// If the user typed the name of a regular host file, lets the guest read that file under that name.
     pub fn expose(&mut self, typed: &[u8]) -> Result<()> {
         let host = self.host.path(Request::RealPath(typed))?;
@@ -115,7 +141,7 @@ impl Kernel {
         if metadata.kind != Kind::File || ["/proc", "/sys"].iter().any(|path| host.within(&Path::new(path)).is_some()) {
             return Err(Errno::EACCES);
         }
-        match self.walk(&Path::new(PROJECT), typed, Follow::All)?.entry.node {
+        match self.walk(&self.fs.start.clone(), typed, Follow::All)?.entry.node {
             // An absolute path that the guest already has means the guest's own file, such as one from `--root`.
             Node::Host(_, found) if found.identity == metadata.identity || typed.starts_with(b"/") => Ok(()),
             Node::Host(_, found) if found.kind != Kind::File => Ok(()),

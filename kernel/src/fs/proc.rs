@@ -3,51 +3,107 @@
 use mini64_cpu::{PAGE_SIZE, Region, Rights};
 
 use super::Node;
-use super::simulated::{Listing, listing};
+use super::simulated::{Listing, listing, text};
 use crate::clock::SECOND;
 use crate::file::{FileKind, OpenFile};
 use crate::kernel::Kernel;
-use crate::process::{KERNEL_RELEASE, PARENT_PID, TOTAL_MEMORY, USER};
+use crate::memory::{Memory, as_bytes};
+use crate::path::names;
+use crate::process::{KERNEL_RELEASE, MAX_PID, Process, State, TOTAL_MEMORY, Thread};
 use crate::table::Id;
+
+/// `/proc` counts time in these.
+const TICK: u64 = SECOND / 100;
+
+/// A process, seen through one of its threads unless it has ended.
+#[derive(Clone, Copy)]
+struct Task<'a> {
+    kernel: &'a Kernel,
+    process: &'a Process,
+    thread: Option<&'a Thread>,
+}
 
 impl Kernel {
     pub(super) fn proc_folder(&self, path: &[u8]) -> Listing {
-        let process = self.process();
-        let pid = process.pid.to_string();
-        match path.strip_prefix(b"/proc").map(|rest| (rest, rest.strip_prefix(format!("/{pid}").as_bytes()))) {
-            Some((b"", _)) => listing([
-                (&pid, Node::Folder),
-                (
-                    "cpuinfo",
-                    Node::Text(|_| {
-                        "processor\t: 0\nmodel name\t: mini64\ncpu MHz\t\t: 1000.000\ncpu cores\t: 1\n\n".into()
-                    }),
-                ),
-                ("loadavg", Node::Text(|kernel| format!("0.00 0.00 0.00 1/1 {}\n", kernel.process().pid).into())),
-                ("meminfo", Node::Text(meminfo)),
-                ("mounts", Node::Text(mounts)),
-                ("self", Node::Link(pid.clone().into())),
-                ("uptime", Node::Text(uptime)),
-                ("version", Node::Text(|_| format!("Linux version {KERNEL_RELEASE} (mini64)\n").into())),
-            ]),
-            Some((_, Some(b""))) => listing([
-                ("cmdline", Node::Text(|kernel| zero_terminated(&kernel.process().arguments))),
-                ("comm", Node::Text(|kernel| [&kernel.thread().name[..], b"\n"].concat())),
-                ("cwd", Node::Link(process.directory.as_bytes().into())),
-                ("environ", Node::Text(|kernel| zero_terminated(&kernel.process().environment))),
-                ("exe", Node::Link(process.executable.as_bytes().into())),
-                ("fd", Node::Folder),
-                ("maps", Node::Text(maps)),
-                ("mounts", Node::Text(mounts)),
-                ("stat", Node::Text(stat)),
-                ("statm", Node::Text(statm)),
-                ("status", Node::Text(status)),
-            ]),
-            Some((_, Some(b"/fd"))) => {
-                process.descriptors.iter().map(|(fd, file)| (fd.to_string(), self.descriptor_node(file))).collect()
-            }
-            _ => Listing::new(),
-        }
+        let task = |name: &[u8]| self.task_ids(str::from_utf8(name).ok()?.parse().ok()?);
+        let found = match *names(path).collect::<Vec<_>>() {
+            [b"proc"] => Some(self.proc_root()),
+            [b"proc", b"sys"] => Some(listing([("kernel", Node::Folder), ("vm", Node::Folder)])),
+            [b"proc", b"sys", b"kernel"] => Some(listing([
+                ("osrelease", text(|_| format!("{KERNEL_RELEASE}\n").into())),
+                ("pid_max", text(|_| format!("{MAX_PID}\n").into())),
+            ])),
+            [b"proc", b"sys", b"vm"] => Some(listing([("overcommit_memory", text(|_| "0\n".into()))])),
+            [b"proc", id] | [b"proc", _, b"task", id] => task(id).map(|ids| self.task_folder(ids)),
+            [b"proc", id, b"task"] => task(id).map(|(process, _)| {
+                let threads = self.threads.values().filter(|thread| thread.process == process);
+                threads.map(|thread| (thread.tid.to_string(), Node::Folder)).collect()
+            }),
+            [b"proc", id, b"fd"] | [b"proc", _, b"task", id, b"fd"] => task(id).map(|(process, _)| {
+                let open = self.processes[process].descriptors.iter();
+                open.map(|(fd, file)| (fd.to_string(), self.descriptor_node(file))).collect()
+            }),
+            _ => None,
+        };
+        found.unwrap_or_default()
+    }
+
+    fn task_ids(&self, id: i32) -> Option<(Id<Process>, Option<Id<Thread>>)> {
+        let process = self.process_or_own(id).ok().filter(|_| id != 0)?;
+        let any_thread = || self.threads.find(|thread| thread.process == process);
+        Some((process, self.find_thread(id).ok().or_else(any_thread)))
+    }
+
+    fn proc_root(&self) -> Listing {
+        let (pid, tid) = (self.process().pid, self.thread().tid);
+        let mut entries = listing([
+            (
+                "cpuinfo",
+                text(|_| "processor\t: 0\nmodel name\t: mini64\ncpu MHz\t\t: 1000.000\ncpu cores\t: 1\n\n".into()),
+            ),
+            ("filesystems", text(|_| "nodev\tmini64\n".into())),
+            ("loadavg", text(|kernel| format!("0.00 0.00 0.00 1/1 {}\n", kernel.last_id).into())),
+            ("meminfo", text(meminfo)),
+            ("mounts", text(mounts)),
+            ("self", Node::Link(pid.to_string().into())),
+            ("stat", text(machine_stat)),
+            ("sys", Node::Folder),
+            ("thread-self", Node::Link(format!("{pid}/task/{tid}").into())),
+            ("uptime", text(uptime)),
+            ("version", text(|_| format!("Linux version {KERNEL_RELEASE} (mini64)\n").into())),
+        ]);
+        entries.extend(self.processes.values().map(|process| (process.pid.to_string(), Node::Folder)));
+        entries
+    }
+
+    fn task_folder(&self, (process, thread): (Id<Process>, Option<Id<Thread>>)) -> Listing {
+        // A node is used up within one system call, so the ids still hold when it is read.
+        let file = |write: fn(Task) -> Vec<u8>| {
+            text(move |kernel| {
+                write(Task {
+                    kernel,
+                    process: &kernel.processes[process],
+                    thread: thread.map(|id| &kernel.threads[id]),
+                })
+            })
+        };
+        let Process { directory, program, .. } = &self.processes[process];
+        listing([
+            ("auxv", file(|task| as_bytes(&task.process.program.auxiliary_vector))),
+            ("cmdline", file(|task| zero_terminated(&task.process.program.arguments))),
+            ("comm", file(|task| format!("{}\n", task.name()).into())),
+            ("cwd", Node::Link(directory.as_bytes().into())),
+            ("environ", file(|task| zero_terminated(&task.process.program.environment))),
+            ("exe", Node::Link(program.path.as_bytes().into())),
+            ("fd", Node::Folder),
+            ("maps", file(maps)),
+            ("mounts", text(mounts)),
+            ("root", Node::Link("/".into())),
+            ("stat", file(stat)),
+            ("statm", file(statm)),
+            ("status", file(status)),
+            ("task", Node::Folder),
+        ])
     }
 
     fn descriptor_node(&self, id: Id<OpenFile>) -> Node {
@@ -61,12 +117,20 @@ impl Kernel {
         if let FileKind::Stream(stream) = self.files[id].kind
             && self.is_terminal(stream)
         {
-            return b"/dev/tty".into();
+            return b"/dev/console".into();
         }
         let file = &self.files[id];
         match &file.path {
             Some(path) => [path.as_bytes(), b" (deleted)"].concat(),
-            None => format!("pipe:[{}]", file.status.inode).into(),
+            None => match file.kind {
+                FileKind::Pipe(_) | FileKind::Stream(_) => format!("pipe:[{}]", file.status.inode).into(),
+                FileKind::Socket(_) => format!("socket:[{}]", file.status.inode).into(),
+                FileKind::Counter { .. } => "anon_inode:[eventfd]".into(),
+                FileKind::Timer(_) => "anon_inode:[timerfd]".into(),
+                FileKind::Signals(_) => "anon_inode:[signalfd]".into(),
+                FileKind::Epoll(_) => "anon_inode:[eventpoll]".into(),
+                _ => "anon_inode:[pidfd]".into(),
+            },
         }
     }
 }
@@ -75,12 +139,46 @@ fn zero_terminated(strings: &[Vec<u8>]) -> Vec<u8> {
     strings.iter().flat_map(|string| string.iter().copied().chain([0])).collect()
 }
 
-fn maps(kernel: &Kernel) -> Vec<u8> {
-    kernel.memory().space.regions().flat_map(|region| map_line(kernel, region)).collect()
+impl<'a> Task<'a> {
+    fn name(self) -> String {
+        String::from_utf8_lossy(self.thread.map_or(self.process.program.path.name(), |thread| &thread.name)).into()
+    }
+
+    fn id(self) -> i32 {
+        self.thread.map_or(self.process.pid, |thread| thread.tid)
+    }
+
+    fn memory(self) -> Option<&'a Memory> {
+        self.thread.map(|_| &self.kernel.memories[self.process.memory])
+    }
+
+    /// The bytes that are mapped, and those that count against the limit.
+    fn sizes(self) -> (u64, u64) {
+        self.memory().map_or((0, 0), |memory| (memory.space.mapped_size(), memory.used))
+    }
+
+    fn state(self) -> &'static str {
+        match self.thread.map(|thread| thread.state) {
+            None | Some(State::Exited) => "Z (zombie)",
+            _ if self.process.is_stopped => "T (stopped)",
+            Some(State::Asleep) => "S (sleeping)",
+            Some(State::Running | State::Ready) => "R (running)",
+        }
+    }
+
+    fn thread_count(self) -> usize {
+        let threads = self.kernel.threads.values();
+        threads.filter(|thread| self.kernel.processes[thread.process].pid == self.process.pid).count().max(1)
+    }
 }
 
-fn map_line(kernel: &Kernel, region: Region) -> Vec<u8> {
-    let rights = kernel.memory().asked_rights(&region);
+fn maps(task: Task) -> Vec<u8> {
+    let lines = |memory: &Memory| memory.space.regions().flat_map(|region| map_line(memory, region)).collect();
+    task.memory().map(lines).unwrap_or_default()
+}
+
+fn map_line(memory: &Memory, region: Region) -> Vec<u8> {
+    let rights = memory.asked_rights(&region);
     let letter = |right, letter| if rights.contains(right) { letter } else { '-' };
     let (read, write, execute) = (letter(Rights::READ, 'r'), letter(Rights::WRITE, 'w'), letter(Rights::EXECUTE, 'x'));
     let sharing = if region.shared_memory().is_some() { 's' } else { 'p' };
@@ -108,28 +206,45 @@ fn meminfo(_: &Kernel) -> Vec<u8> {
 }
 
 fn uptime(kernel: &Kernel) -> Vec<u8> {
-    let hundredths = kernel.clock.now() / (SECOND / 100);
+    let hundredths = kernel.clock.now() / TICK;
     format!("{}.{:02} 0.00\n", hundredths / 100, hundredths % 100).into()
 }
 
-fn stat(kernel: &Kernel) -> Vec<u8> {
-    let (pid, name, memory) = (kernel.process().pid, String::from_utf8_lossy(&kernel.thread().name), kernel.memory());
-    let (ticks, size, pages) =
-        (kernel.clock.instructions / (SECOND / 100), memory.space.mapped_size(), memory.used / PAGE_SIZE);
-    let rest = " 0".repeat(28);
-    format!("{pid} ({name}) R {PARENT_PID} {pid} {pid} 0 -1 0 0 0 0 0 {ticks} 0 0 0 20 0 1 0 0 {size} {pages}{rest}\n")
+fn machine_stat(kernel: &Kernel) -> Vec<u8> {
+    let (busy, boot) = (kernel.clock.instructions, kernel.clock.origin.seconds);
+    let times = format!("{} 0 0 {} 0 0 0 0 0 0", busy / TICK, kernel.clock.now().saturating_sub(busy) / TICK);
+    format!("cpu  {times}\ncpu0 {times}\nbtime {boot}\n").into()
+}
+
+fn stat(task: Task) -> Vec<u8> {
+    let Process { parent, group, session, time, children_time, niceness, .. } = *task.process;
+    let (size, used) = task.sizes();
+    let who = format!("{} ({}) {} {parent} {group} {session} 0 -1", task.id(), task.name(), &task.state()[..1]);
+    let times = format!("{} 0 {} 0 {} {niceness}", time / TICK, children_time / TICK, 20 + niceness);
+    format!("{who} 0 0 0 0 0 {times} {} 0 0 {size} {}{}\n", task.thread_count(), used / PAGE_SIZE, " 0".repeat(28))
         .into()
 }
 
-fn statm(kernel: &Kernel) -> Vec<u8> {
-    let memory = kernel.memory();
-    format!("{} {} 0 0 0 0 0\n", memory.space.mapped_size() / PAGE_SIZE, memory.used / PAGE_SIZE).into()
+fn statm(task: Task) -> Vec<u8> {
+    let (size, used) = task.sizes();
+    format!("{} {} 0 0 0 0 0\n", size / PAGE_SIZE, used / PAGE_SIZE).into()
 }
 
-fn status(kernel: &Kernel) -> Vec<u8> {
-    let (pid, name, memory) = (kernel.process().pid, String::from_utf8_lossy(&kernel.thread().name), kernel.memory());
-    let (ids, size, used) = (format!("\t{USER}").repeat(4), memory.space.mapped_size() >> 10, memory.used >> 10);
-    let identity =
-        format!("Name:\t{name}\nState:\tR (running)\nTgid:\t{pid}\nPid:\t{pid}\nPPid:\t{PARENT_PID}\nTracerPid:\t0\n");
-    format!("{identity}Uid:{ids}\nGid:{ids}\nVmSize:\t{size:8} kB\nVmRSS:\t{used:8} kB\nThreads:\t1\n").into()
+fn status(task: Task) -> Vec<u8> {
+    let (ids, (size, used)) = (vec![task.kernel.user.to_string(); 4].join("\t"), task.sizes());
+    let fields = [
+        ("Name", task.name()),
+        ("State", task.state().into()),
+        ("Tgid", task.process.pid.to_string()),
+        ("Pid", task.id().to_string()),
+        ("PPid", task.process.parent.to_string()),
+        ("TracerPid", "0".into()),
+        ("Uid", ids.clone()),
+        ("Gid", ids),
+        ("VmSize", format!("{:8} kB", size >> 10)),
+        ("VmRSS", format!("{:8} kB", used >> 10)),
+        ("Threads", task.thread_count().to_string()),
+        ("SigBlk", format!("{:016x}", task.thread.map_or(0, |thread| thread.mask.0))),
+    ];
+    fields.map(|(name, value)| format!("{name}:\t{value}\n")).concat().into()
 }

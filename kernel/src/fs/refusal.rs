@@ -7,6 +7,7 @@ use super::{Entry, Follow, PROJECT};
 use crate::errno::Result;
 use crate::host::{Kind, Reply, Request, Target};
 use crate::kernel::Kernel;
+use crate::path::names;
 use crate::{Errno, Mount, Path};
 
 const ATTEMPTS_KEPT: usize = 64;
@@ -54,12 +55,23 @@ impl Attempts {
     }
 }
 
+/// Whether a file's name is like `libm.so` or `libm.so.6`.
+fn is_library(name: &[u8]) -> bool {
+    name.starts_with(b"lib") && name.split(|&byte| byte == b'.').any(|part| part == b"so")
+}
+
 impl Kernel {
     pub(super) fn note_lookup(&mut self, start: &Path, text: &[u8], entry: &Entry, unfollowed: Option<&[u8]>) {
         let attempts = &mut self.fs.attempts;
         attempts.lookups += 1;
         attempts.last_written =
             if text.starts_with(b"/") { text.to_vec() } else { [start.as_bytes(), b"/", text].concat() };
+        let name = names(text).next_back().unwrap_or_default();
+        if is_library(name) && !entry.exists() {
+            self.clues.missing_library = Some(name.to_vec());
+        } else if self.clues.missing_library.as_deref() == Some(name) {
+            self.clues.missing_library = None;
+        }
         if !entry.exists() && matches!(self.fs.mounts.find(&entry.path).1, Source::Simulated | Source::Temporary) {
             attempts.add(entry.path.join(unfollowed.unwrap_or_default()), false);
         }

@@ -1,9 +1,13 @@
 //! `/etc` and `/dev`, which are the same on every host.
 
+use std::rc::Rc;
+
 use super::Node;
 use crate::Path;
 use crate::kernel::Kernel;
-use crate::process::{HOME, HOST_NAME, USER, USER_NAME};
+use crate::process::{HOME, HOST_NAME, USER_NAME};
+use crate::table::Id;
+use crate::terminal::Terminal;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Device {
@@ -11,7 +15,13 @@ pub(crate) enum Device {
     Zero,
     Full,
     Random,
+    /// `/dev/tty`: whichever terminal controls the process.
     Terminal,
+    /// The user's own terminal.
+    Console,
+    /// Each time that this is opened, it makes a pseudo-terminal.
+    PseudoMaster,
+    Pseudo(Id<Terminal>),
 }
 
 impl Device {
@@ -23,12 +33,19 @@ impl Device {
             Device::Full => (1, 7),
             Device::Random => (1, 9),
             Device::Terminal => (5, 0),
+            Device::Console => (5, 1),
+            Device::PseudoMaster => (5, 2),
+            Device::Pseudo(terminal) => (136, terminal.number()),
         }
     }
 }
 
 /// The contents of a simulated directory.
 pub(super) type Listing = Vec<(String, Node)>;
+
+pub(super) fn text(write: impl Fn(&Kernel) -> Vec<u8> + 'static) -> Node {
+    Node::Text(Rc::new(write))
+}
 
 pub(super) fn listing<const N: usize>(entries: [(&str, Node); N]) -> Listing {
     entries.into_iter().map(|(name, node)| (name.into(), node)).collect()
@@ -51,6 +68,10 @@ impl Kernel {
         match folder.as_bytes() {
             b"/etc" => etc(),
             b"/dev" => dev(),
+            b"/dev/pts" => {
+                let open = self.terminals.iter().filter(|(_, terminal)| terminal.has_master());
+                open.map(|(id, _)| (id.number().to_string(), Node::Device(Device::Pseudo(id)))).collect()
+            }
             path => self.proc_folder(path),
         }
     }
@@ -58,16 +79,18 @@ impl Kernel {
 
 fn etc() -> Listing {
     listing([
-        ("group", Node::Text(|_| format!("root:x:0:\n{USER_NAME}:x:{USER}:\n").into())),
-        ("hostname", Node::Text(|_| format!("{HOST_NAME}\n").into())),
-        ("hosts", Node::Text(|_| format!("127.0.0.1 localhost {HOST_NAME}\n::1 localhost\n").into())),
-        ("localtime", Node::Text(|_| universal_time_zone())),
+        ("group", text(|Kernel { user, .. }| format!("root:x:0:\n{USER_NAME}:x:{user}:\n").into())),
+        ("hostname", text(|_| format!("{HOST_NAME}\n").into())),
+        ("hosts", text(|_| format!("127.0.0.1 localhost {HOST_NAME}\n::1 localhost\n").into())),
+        ("localtime", text(|_| universal_time_zone())),
         ("mtab", Node::Link("/proc/mounts".into())),
-        ("nsswitch.conf", Node::Text(|_| "passwd: files\ngroup: files\nhosts: files\n".into())),
-        ("os-release", Node::Text(|_| "NAME=mini64\nID=mini64\nPRETTY_NAME=mini64\n".into())),
+        ("nsswitch.conf", text(|_| "passwd: files\ngroup: files\nhosts: files dns\n".into())),
+        ("os-release", text(|_| "NAME=mini64\nID=mini64\nPRETTY_NAME=mini64\n".into())),
         (
             "passwd",
-            Node::Text(|_| format!("root:x:0:0::/root:/bin/sh\n{USER_NAME}:x:{USER}:{USER}::{HOME}:/bin/sh\n").into()),
+            text(|Kernel { user, .. }| {
+                format!("root:x:0:0::/root:/bin/sh\n{USER_NAME}:x:{user}:{user}::{HOME}:/bin/sh\n").into()
+            }),
         ),
     ])
 }
@@ -81,9 +104,12 @@ fn universal_time_zone() -> Vec<u8> {
 
 fn dev() -> Listing {
     listing([
+        ("console", Node::Device(Device::Console)),
         ("fd", Node::Link("/proc/self/fd".into())),
         ("full", Node::Device(Device::Full)),
         ("null", Node::Device(Device::Null)),
+        ("ptmx", Node::Device(Device::PseudoMaster)),
+        ("pts", Node::Folder),
         ("random", Node::Device(Device::Random)),
         ("shm", Node::Link("/tmp".into())),
         ("stderr", Node::Link("/proc/self/fd/2".into())),

@@ -7,12 +7,10 @@ use std::collections::BTreeSet;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::mounts::Source;
 use super::{Entry, FileSystem, Node};
 use crate::errno::Result;
 use crate::host::{Identity, Kind, Metadata, Reply, Request, ask};
 use crate::kernel::Kernel;
-use crate::process::USER;
 use crate::{Errno, Path, Timestamp};
 
 /// The parts of `st_mode`.
@@ -41,6 +39,8 @@ pub(crate) struct Status {
     pub links: u64,
     /// The user, and the group too.
     pub owner: u32,
+    /// Whether the guest is the owner.
+    pub is_own: bool,
     pub size: u64,
     /// For a device, its major and minor numbers.
     pub represents: (u32, u32),
@@ -51,7 +51,8 @@ pub(crate) struct Status {
 
 impl Status {
     /// The status of something that only the guest has. `name` gives it its inode number.
-    pub fn simulated(name: &[u8], mode: u32, owner: u32) -> Status {
+    /// It belongs to the guest `user`, or else to root.
+    pub fn simulated(name: &[u8], mode: u32, user: Option<u32>) -> Status {
         let (inode, time) = (xxh3_64(name) >> 33 | 1, Timestamp::BOOT);
         let (accessed, modified, changed) = (time, time, time);
         Status {
@@ -59,7 +60,8 @@ impl Status {
             inode,
             mode,
             links: 1,
-            owner,
+            owner: user.unwrap_or(0),
+            is_own: user.is_some(),
             size: 0,
             represents: (0, 0),
             accessed,
@@ -70,7 +72,7 @@ impl Status {
 
     /// Checks the guest's rights. The host checks its own too, but mini64 may be running as root.
     pub fn require(&self, rights: u32) -> Result<()> {
-        let granted = if self.owner == USER { self.mode >> 6 } else { self.mode };
+        let granted = if self.is_own { self.mode >> 6 } else { self.mode };
         if granted & rights == rights { Ok(()) } else { Err(Errno::EACCES) }
     }
 }
@@ -110,11 +112,13 @@ impl FileSystem {
 
     /// The status of the host file that the guest knows as `path`.
     pub fn host_status(&mut self, path: &Path, metadata: &Metadata) -> Status {
-        let owner = if matches!(self.mounts.find(path).1, Source::System(_)) { 0 } else { USER };
+        let is_own = !self.mounts.is_system(path);
+        let owner = if is_own { self.user } else { 0 };
+        let file_type = self.special_type(metadata.identity).unwrap_or(mode::FILE);
         let inode = self.inode(metadata.identity);
         let permissions = inode.mode.unwrap_or(metadata.mode);
         let (mode, size, links) = match metadata.kind {
-            Kind::File => (mode::FILE | permissions, metadata.size, metadata.links),
+            Kind::File => (file_type | permissions, metadata.size, metadata.links),
             // One link tells `find` not to count on the number of subdirectories.
             Kind::Directory => (mode::DIRECTORY | permissions, DIRECTORY_SIZE, 1),
             Kind::Symlink => (mode::LINK | 0o777, metadata.size, 1),
@@ -128,6 +132,7 @@ impl FileSystem {
             mode,
             links,
             owner,
+            is_own,
             size,
             represents: (0, 0),
             accessed,
@@ -139,7 +144,7 @@ impl FileSystem {
 
 impl Kernel {
     pub fn status(&mut self, entry: &Entry) -> Result<Status> {
-        let simulated = |mode| Status::simulated(entry.path.as_bytes(), mode, 0);
+        let simulated = |mode| Status::simulated(entry.path.as_bytes(), mode, None);
         Ok(match &entry.node {
             Node::Host(_, metadata) => self.fs.host_status(&entry.path, metadata),
             Node::Folder => {

@@ -29,6 +29,8 @@ pub enum ReplayError {
 struct Entry {
     /// A hash of the request, to notice a replay that goes astray.
     fingerprint: u64,
+    /// Whether the reply's bytes are a file that the host has mapped, which takes no memory of ours.
+    is_mapped: bool,
     reply: Result<Reply, Errno>,
 }
 
@@ -37,7 +39,8 @@ impl Entry {
     fn size(&self) -> usize {
         size_of::<Entry>()
             + match &self.reply {
-                Ok(Reply::Bytes(bytes)) => bytes.len() + size_of::<Entry>(),
+                _ if self.is_mapped => 0,
+                Ok(Reply::Bytes(bytes) | Reply::Received(bytes, _)) => bytes.len() + size_of::<Entry>(),
                 Ok(Reply::Path(path)) => path.as_bytes().len(),
                 Ok(Reply::Entries(entries)) => entries.iter().map(|entry| size_of_val(entry) + entry.0.len()).sum(),
                 _ => 0,
@@ -87,6 +90,10 @@ impl HostLink {
         self.failure
     }
 
+    pub fn can_replay(&self) -> bool {
+        self.position >= self.journal.borrow().forgotten
+    }
+
     pub fn call(&mut self, request: Request) -> Result<Reply, Errno> {
         if self.failure.is_some() {
             return Err(Errno::EIO);
@@ -112,13 +119,13 @@ impl HostLink {
             (journal.size, journal.forgotten) = (0, self.position);
             return Ok(journal.host.call(request));
         }
-        let fingerprint = FxBuildHasher.hash_one(request);
+        let (fingerprint, is_mapped) = (FxBuildHasher.hash_one(request), matches!(request, Request::Contents(_)));
         match journal.entries.get(index as usize) {
             Some(entry) if entry.fingerprint == fingerprint => Ok(entry.reply.clone()),
             Some(_) => Err(ReplayError::Diverged),
             None => {
                 let reply = journal.host.call(request);
-                journal.record(Entry { fingerprint, reply: reply.clone() });
+                journal.record(Entry { fingerprint, is_mapped, reply: reply.clone() });
                 Ok(reply)
             }
         }

@@ -6,7 +6,10 @@
 mod journal;
 #[cfg(unix)]
 mod native;
+mod network;
+mod overlay;
 
+use std::net::SocketAddr;
 use std::ops::Deref;
 use std::rc::Rc;
 
@@ -14,6 +17,8 @@ pub(crate) use journal::HostLink;
 pub use journal::ReplayError;
 #[cfg(unix)]
 pub use native::NativeHost;
+pub use network::{Awaited, Readiness, SocketOption, SocketRequest};
+pub use overlay::{Captured, Overlay};
 
 use crate::{Errno, Path, Signal, Timestamp};
 
@@ -42,7 +47,7 @@ pub enum Request<'a> {
     Open { path: &'a Path, read: bool, write: bool, create: Option<u32> },
     /// Reads `length` bytes, or fewer at the end of the file: [`Reply::Bytes`].
     Read { file: Handle, offset: u64, length: usize },
-    /// The whole file, without a copy if the host can map it: [`Reply::Bytes`].
+    /// The whole of a file that is not going to change, without a copy if the host can map it: [`Reply::Bytes`].
     Contents(Handle),
     /// Writes all the bytes at `offset`, or else at the file's end. Where they ended: [`Reply::Number`].
     Write { file: Handle, offset: Option<u64>, bytes: &'a [u8] },
@@ -72,6 +77,8 @@ pub enum Request<'a> {
     Remove { path: &'a Path, directory: bool },
     /// Creates a fresh private directory: [`Reply::Path`].
     MakeTemporaryFolder,
+    /// Creates and opens a file that has no name: [`Reply::Opened`].
+    MakeNamelessFile,
     /// Waits for input and takes up to this many bytes, none at its end: [`Reply::Bytes`]. `EINTR` if a signal came.
     ReadInput(usize),
     /// Writes to a stream. How many bytes went, which is all unless a signal came: [`Reply::Number`].
@@ -82,10 +89,19 @@ pub enum Request<'a> {
     Window(Stream),
     /// Changes how a stream's terminal behaves, until the run ends.
     SetTerminalMode(Stream, TerminalMode),
-    /// Lets real time pass, until a signal comes or, with `input`, something is typed: [`Reply::Woken`].
-    Wait { input: bool, nanoseconds: Option<u64> },
+    /// Lets real time pass, until a signal comes, one of the `sockets` is ready or, with `input`, there is input:
+    /// [`Reply::Woken`].
+    Wait { input: bool, sockets: &'a [Awaited], nanoseconds: Option<u64> },
     /// The signals sent from outside since the last such request: [`Reply::Signals`].
     TakeSignals,
+    /// The guest has been stopped, as by Ctrl-Z: stops the host's own job, until the user continues it.
+    Suspend,
+    /// The real date: [`Reply::Time`].
+    Now,
+    /// Creates a TCP or UDP socket that never blocks: [`Reply::Socket`].
+    MakeSocket { is_version_6: bool, is_stream: bool },
+    /// Uses such a socket.
+    Socket(Handle, SocketRequest<'a>),
     /// 32 unpredictable bytes: [`Reply::Bytes`].
     Entropy,
     /// The guest has ended: puts the terminal back as it was.
@@ -122,9 +138,19 @@ pub enum Reply {
     },
     /// Signals, in order of number.
     Signals(Vec<Signal>),
+    /// A date.
+    Time(Timestamp),
+    /// A new socket.
+    Socket(Handle),
+    /// One end of a connection.
+    Address(SocketAddr),
+    /// Data from a socket, and who sent it if it is a datagram.
+    Received(Bytes, Option<SocketAddr>),
+    /// The state of a socket.
+    Readiness(Readiness),
 }
 
-/// A file that the host holds open.
+/// A file or socket that the host holds open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Handle(pub u32);
 
@@ -239,6 +265,11 @@ impl Bytes {
     pub fn new(owner: impl AsRef<[u8]> + 'static) -> Bytes {
         Bytes(Rc::new(owner))
     }
+
+    /// A copy of `bytes`.
+    pub fn copy(bytes: &[u8]) -> Bytes {
+        Bytes::new(Vec::from(bytes))
+    }
 }
 
 impl Deref for Bytes {
@@ -246,6 +277,12 @@ impl Deref for Bytes {
 
     fn deref(&self) -> &[u8] {
         (*self.0).as_ref()
+    }
+}
+
+impl AsRef<[u8]> for Bytes {
+    fn as_ref(&self) -> &[u8] {
+        self
     }
 }
 

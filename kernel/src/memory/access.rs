@@ -3,9 +3,10 @@
 //! Most of Linux's structures are sequences of little-endian 64-bit words on x86-64, and are handled as such.
 
 use mini64_cpu::{Access, MemoryFault, PAGE_SIZE};
+use mini64_loader::STACK_SIZE;
 
 use crate::Errno;
-use crate::errno::Result;
+use crate::errno::{Result, require};
 use crate::fs::PATH_MAX;
 use crate::kernel::Kernel;
 
@@ -57,6 +58,31 @@ impl Kernel {
             }
         }
         Ok(string)
+    }
+
+    /// The strings of a list such as `argv`, which ends with a null pointer. A null list is empty.
+    pub fn load_strings(&self, list: u64) -> Result<Vec<Vec<u8>>> {
+        const LONGEST: usize = 32 * PAGE_SIZE as usize;
+        let (mut strings, mut size) = (Vec::new(), 0);
+        while list != 0
+            && let [address @ 1..=u64::MAX] = self.load_words(list.wrapping_add(8 * strings.len() as u64))?
+        {
+            let string = self.load_string(address, LONGEST)?;
+            size += string.len() as u64 + 9;
+            require(string.len() < LONGEST && size <= STACK_SIZE / 4, Errno::E2BIG)?;
+            strings.push(string);
+        }
+        Ok(strings)
+    }
+
+    pub fn load_vector(&self, address: u64, length: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.memory().space.read(address, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn load_int(&self, address: u64) -> Result<i32> {
+        self.load_bytes(address).map(i32::from_le_bytes)
     }
 
     pub fn load_path(&self, address: u64) -> Result<Vec<u8>> {

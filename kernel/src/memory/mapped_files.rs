@@ -200,6 +200,9 @@ impl Kernel {
     }
 
     pub(super) fn close_unmapped_files(&mut self) {
+        if self.mapped_files.is_empty() {
+            return;
+        }
         let regions: Vec<Region> = self.memories.values().flat_map(|memory| memory.space.regions()).collect();
         self.close_mapped_files(|mapped| !regions.iter().any(|region| mapped.is_shown_by(region)));
     }

@@ -1,6 +1,7 @@
 //! A process's memory: its address space, its heap, and how much of the memory limit it uses.
 
 mod access;
+mod file_bytes;
 mod mapped_files;
 mod past_end;
 
@@ -10,6 +11,7 @@ use mini64_cpu::{AddressSpace, Contents, MapError, Region, Rights, SharedCopies}
 use mini64_loader::STACK_SIZE;
 
 pub(crate) use access::{as_bytes, pair};
+pub(crate) use file_bytes::KnownFiles;
 pub(crate) use mapped_files::MappedFile;
 use past_end::PastEnd;
 
@@ -17,6 +19,7 @@ use crate::Errno;
 use crate::errno::Result;
 use crate::kernel::Kernel;
 use crate::process::RLIMIT_AS;
+use crate::table::Id;
 
 pub(crate) struct Memory {
     pub space: AddressSpace,
@@ -35,12 +38,11 @@ impl Memory {
     }
 
     pub fn snapshot(&mut self, copies: &mut SharedCopies) -> std::result::Result<Memory, MapError> {
-        Ok(Memory {
-            space: self.space.snapshot(copies)?,
-            heap: self.heap.clone(),
-            past_end: self.past_end.clone(),
-            ..*self
-        })
+        self.space.snapshot(copies).map(|space| self.with_space(space))
+    }
+
+    fn with_space(&self, space: AddressSpace) -> Memory {
+        Memory { space, heap: self.heap.clone(), past_end: self.past_end.clone(), ..*self }
     }
 
     fn used_in(&self, range: &Range<u64>) -> u64 {
@@ -69,6 +71,32 @@ impl From<MapError> for Errno {
 }
 
 impl Kernel {
+    /// A copy of the current process's memory, for its child.
+    pub fn fork_memory(&mut self) -> Result<Id<Memory>> {
+        self.require_memory(self.memory().used)?;
+        let space = self.memory_mut().space.fork();
+        Ok(self.memories.insert(self.memory().with_space(space)))
+    }
+
+    /// Frees memory that a process has left, unless another shares it. The first process's stays, to be looked at.
+    pub fn release_memory(&mut self, id: Id<Memory>) {
+        let mut users = self.processes.iter().filter(|(process, user)| *process == self.first || user.ending.is_none());
+        if !users.any(|(_, user)| user.memory == id) {
+            drop(users);
+            self.memories.remove(id);
+            self.close_unmapped_files();
+        }
+    }
+
+    /// Checks that the limit leaves room for `size` more bytes.
+    fn require_memory(&mut self, size: u64) -> Result<()> {
+        if size > 0 && self.memories.values().map(|memory| memory.used).sum::<u64>() + size > self.memory_limit {
+            self.clues.memory_limit_reached = true;
+            return Err(Errno::ENOMEM);
+        }
+        Ok(())
+    }
+
     pub fn map(&mut self, range: Range<u64>, rights: Rights, contents: Contents, label: &str) -> Result<()> {
         let space = &self.memory().space;
         let replaced = space.regions_in(range.clone()).map(|region| overlap(region, &range));
@@ -104,11 +132,8 @@ impl Kernel {
         let memory = self.memory();
         let added = if rights.is_empty() { 0 } else { range.end - range.start };
         let used = (memory.used + added).saturating_sub(memory.used_in(range));
-        if used > self.memory_limit.max(memory.used) {
-            self.clues.memory_limit_reached = true;
-            return Err(Errno::ENOMEM);
-        }
         let was_shared = memory.space.regions_in(range.clone()).any(|region| region.shared_memory().is_some());
+        self.require_memory(used.saturating_sub(memory.used))?;
         let memory = self.memory_mut();
         change(&mut memory.space)?;
         (memory.used, memory.peak) = (used, memory.peak.max(used));

@@ -1,57 +1,30 @@
-//! Sending signals, and acting on them before a thread's next instruction.
+//! Acting on signals before a thread's next instruction.
 
 use super::frame::Trap;
 use super::{Action, Info, Signal, SignalSet};
-use crate::host::{Reply, Request, ask};
 use crate::kernel::Kernel;
-use crate::process::PARENT_PID;
+use crate::process::State;
 use crate::{Crash, Ending};
 
-/// Signals from outside arrive only at exact points of the run, so that a replay meets them at the same ones.
-const INSTRUCTIONS_BETWEEN_CHECKS: u64 = 1 << 24;
-
 impl Kernel {
-    /// Sends one of the standard signals to the current thread, as if from itself.
-    pub fn raise(&mut self, signal: Signal) {
-        let info = Info::sent_by(self.process().pid, signal, Info::SI_USER);
-        // Only the queue of real-time signals can be full.
-        let _ = self.thread_mut().pending.add(info);
-    }
-
-    /// Makes pending the signals of expired timers and, now and then, those from outside.
-    pub fn collect_signals(&mut self) {
-        let clock = self.clock;
-        let process = self.process_mut();
-        while let Some(signal) = process.timers.fire(&clock) {
-            let _ = process.pending.add(Info::from_kernel(signal));
-        }
-        if clock.instructions >= self.next_signal_check {
-            self.next_signal_check = clock.instructions + INSTRUCTIONS_BETWEEN_CHECKS;
-            self.take_outside_signals();
-        }
-    }
-
-    pub fn take_outside_signals(&mut self) {
-        for signal in ask!(self.host, Request::TakeSignals, Reply::Signals(signals) => signals).unwrap_or_default() {
-            let _ = self.process_mut().pending.add(Info::sent_by(PARENT_PID, signal, Info::SI_USER));
-        }
-    }
-
-    /// Whether `signal` would run a handler or end the process if it came now.
-    pub fn would_notice(&self, signal: Signal) -> bool {
-        !self.thread().mask.contains(signal) && !self.process().actions[signal.index()].ignores(signal)
-    }
-
     /// Whether `signal` would run a handler if it came now.
-    pub fn handles(&self, signal: Signal) -> bool {
-        self.would_notice(signal) && self.process().actions[signal.index()].handler != Action::SIG_DFL
+    fn handles(&self, signal: Signal) -> bool {
+        !self.thread().mask.contains(signal) && self.process().actions[signal.index()].has_handler()
     }
 
-    /// The pending signal that the thread will act on next.
-    pub fn next_signal(&self) -> Option<Signal> {
-        [&self.thread().pending, &self.process().pending]
-            .iter()
-            .find_map(|pending| pending.first(|signal| self.would_notice(signal)))
+    fn has_pending_signals(&self) -> bool {
+        !self.thread().pending.is_empty() || !self.process().pending.is_empty()
+    }
+
+    /// The pending signal whose handler the thread will run next.
+    pub fn next_handled_signal(&self) -> Option<Signal> {
+        // A process's signals go to its main thread unless that blocks them. Interpreters such as Python count on it.
+        let is_left_to_it = |signal| {
+            let main = self.find_thread(self.process().pid).ok();
+            main.is_none_or(|main| main == self.current || self.threads[main].mask.contains(signal))
+        };
+        let own = self.thread().pending.first(|signal| self.handles(signal));
+        own.or_else(|| self.process().pending.first(|signal| self.handles(signal) && is_left_to_it(signal)))
     }
 
     /// Takes the first pending signal that is among those `wanted`.
@@ -59,18 +32,40 @@ impl Kernel {
         self.thread_mut().pending.take(wanted).or_else(|| self.process_mut().pending.take(wanted))
     }
 
-    /// Acts on every pending signal that is not blocked. If there are several, their handlers nest.
-    pub fn deliver_signals(&mut self) {
-        while self.ending.is_none()
-            && let Some(info) = self.take_pending(SignalSet(!self.thread().mask.0))
-        {
-            match self.process().actions[info.signal.index()] {
-                action if action.ignores(info.signal) => {}
-                Action { handler: Action::SIG_DFL, .. } => self.die(info.signal, None),
-                _ => self.run_handler(info, Trap::default(), None),
+    pub fn pending_signals(&self) -> SignalSet {
+        SignalSet(self.thread().pending.set().0 | self.process().pending.set().0)
+    }
+
+    /// Acts on the pending signals that have no handler. That needs no stack, so a blocked call can stay as it is.
+    pub fn take_default_actions(&mut self) {
+        while self.has_pending_signals() && self.thread().state == State::Running && !self.process().is_stopped {
+            let (mask, actions) = (self.thread().mask, &self.process().actions);
+            let is_default = |signal: Signal| !mask.contains(signal) && !actions[signal.index()].has_handler();
+            let next = self.thread().pending.first(is_default).or_else(|| self.process().pending.first(is_default));
+            let Some(signal) = next else { return };
+            self.take_pending(SignalSet::of(signal));
+            match self.process().actions[signal.index()].ignores(signal) {
+                true => {}
+                false if signal.stops_by_default() => self.stop_process(signal),
+                false => self.die(signal, None),
             }
         }
-        self.restore_mask();
+    }
+
+    /// Starts the handler of every pending signal that is not blocked. If there are several, they nest.
+    pub fn deliver_signals(&mut self) {
+        while self.has_pending_signals()
+            && self.thread().state == State::Running
+            && let Some(info) = self.next_handled_signal().and_then(|signal| self.take_pending(SignalSet::of(signal)))
+        {
+            self.run_handler(info, Trap::default(), None);
+            self.offer_signals();
+        }
+        if self.thread().saved_mask.is_some() {
+            self.restore_mask();
+            self.take_default_actions();
+            self.deliver_signals();
+        }
     }
 
     /// Undoes the mask that a call such as `sigsuspend` put in place.
@@ -108,6 +103,6 @@ impl Kernel {
     fn die(&mut self, signal: Signal, cause: Option<String>) {
         self.trace(|_| format!("+++ killed by {signal:?} +++"));
         let rip = self.thread().registers.rip;
-        self.end(Ending::Killed(signal, cause.map(|cause| Crash { rip, cause })));
+        self.exit_process(Ending::Killed(signal, cause.map(|cause| Crash { rip, cause })));
     }
 }

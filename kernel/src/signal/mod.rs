@@ -2,6 +2,7 @@
 
 mod deliver;
 mod frame;
+mod send;
 mod traps;
 
 use std::fmt;
@@ -11,7 +12,6 @@ pub(crate) use frame::AlternateStack;
 use crate::Errno;
 use crate::errno::Result;
 use crate::memory::pair;
-use crate::process::USER;
 
 /// A signal, by its number on x86-64 Linux: 1 to 64.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -87,9 +87,13 @@ impl Signal {
         usize::from(self.0 - 1)
     }
 
-    /// All others end the process unless it says otherwise. Nothing could continue a stopped one, so none stops it.
+    /// These and the stop signals apart, a signal ends a process that has not said otherwise.
     fn is_ignored_by_default(self) -> bool {
-        (Signal::SIGCHLD..=Signal::SIGURG).contains(&self) || self == Signal::SIGWINCH
+        matches!(self, Signal::SIGCHLD | Signal::SIGCONT | Signal::SIGURG | Signal::SIGWINCH)
+    }
+
+    fn stops_by_default(self) -> bool {
+        (Signal::SIGSTOP..=Signal::SIGTTOU).contains(&self)
     }
 }
 
@@ -144,11 +148,23 @@ pub(crate) struct Action {
 impl Action {
     pub const SIG_DFL: u64 = 0;
     pub const SIG_IGN: u64 = 1;
+    pub const SA_NOCLDSTOP: u64 = 1;
+    pub const SA_NOCLDWAIT: u64 = 2;
     pub const SA_RESTORER: u64 = 0x0400_0000;
     pub const SA_ONSTACK: u64 = 0x0800_0000;
     pub const SA_RESTART: u64 = 0x1000_0000;
     pub const SA_NODEFER: u64 = 0x4000_0000;
     pub const SA_RESETHAND: u64 = 0x8000_0000;
+
+    pub fn has_handler(&self) -> bool {
+        self.handler > Action::SIG_IGN
+    }
+
+    /// A new program cannot have the old one's handlers, but goes on ignoring what that ignored.
+    pub fn forget_handler(&mut self) {
+        *self =
+            Action { handler: if self.has_handler() { Action::SIG_DFL } else { self.handler }, ..Action::default() };
+    }
 
     pub fn ignores(&self, signal: Signal) -> bool {
         self.handler == Action::SIG_IGN || self.handler == Action::SIG_DFL && signal.is_ignored_by_default()
@@ -168,10 +184,11 @@ pub(crate) struct Info {
 impl Info {
     pub const SI_USER: i32 = 0;
     pub const SI_KERNEL: i32 = 0x80;
+    pub const SI_TIMER: i32 = -2;
     pub const SI_TKILL: i32 = -6;
 
-    pub fn sent_by(pid: i32, signal: Signal, code: i32) -> Info {
-        Info { signal, code, details: [pair(pid as u32, USER), 0] }
+    pub fn sent_by(pid: i32, user: u32, signal: Signal, code: i32) -> Info {
+        Info { signal, code, details: [pair(pid as u32, user), 0] }
     }
 
     pub fn from_kernel(signal: Signal) -> Info {
@@ -213,12 +230,21 @@ impl Pending {
         self.0.iter().map(|info| info.signal).filter(|&signal| wanted(signal)).min()
     }
 
+    pub fn take_from_timer(&mut self, id: u32) -> Option<Info> {
+        let index = self.0.iter().position(|info| info.code == Info::SI_TIMER && info.details[0] as u32 == id)?;
+        Some(self.0.remove(index))
+    }
+
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     fn take(&mut self, wanted: SignalSet) -> Option<Info> {
         let first = self.first(|signal| wanted.contains(signal))?;
         Some(self.0.remove(self.0.iter().position(|info| info.signal == first)?))
     }
 
-    pub fn discard(&mut self, signal: Signal) {
-        self.0.retain(|info| info.signal != signal);
+    fn discard(&mut self, unwanted: impl Fn(Signal) -> bool) {
+        self.0.retain(|info| !unwanted(info.signal));
     }
 }

@@ -17,6 +17,8 @@ sorts! {
     Int: i32,
     Long: i64,
     Size: u64,
+    /// A size or count of 32 bits.
+    Length: u32,
     Pointer: u64,
     Flags: u32,
     /// Permission bits.
@@ -25,6 +27,8 @@ sorts! {
     At: i32,
     /// A pointer to a string.
     Text: u64,
+    /// A pointer to pointers to strings, of which the last is null.
+    Texts: u64,
     /// A pointer to as many bytes as the next argument says.
     Given: u64,
     /// A pointer to as many bytes as the call returns.

@@ -2,13 +2,12 @@
 
 use mini64_cpu::PAGE_SIZE;
 
-use super::identity::keep_ids;
 use super::paths::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
 use super::time::Unit;
 use super::{require, zero};
 use crate::errno::Result;
 use crate::file::FileKind;
-use crate::fs::{Entry, Follow, Node, Status, mode};
+use crate::fs::{Device, Entry, Follow, Node, Status, mode};
 use crate::host::{Identity, Kind, NewTime, Target};
 use crate::kernel::Kernel;
 use crate::memory::pair;
@@ -118,17 +117,21 @@ impl Kernel {
         let entry = self.locate(subject)?.existing()?;
         let (path, target, identity) = match &entry.node {
             Node::Host(host, metadata) if metadata.kind != Kind::Special => {
-                (entry.path, Target::Path(host), metadata.identity)
+                (entry.path.clone(), Target::Path(host), metadata.identity)
             }
             &Node::Unnamed(id) => match (&self.files[id].kind, self.files[id].path.clone()) {
                 (FileKind::Regular(file), Some(path)) => (path, Target::Open(file.handle), file.identity),
                 // Compressors copy their input's attributes to their output, even if that is a pipe.
-                (FileKind::Pipe(_) | FileKind::Stream(_), _) => return Ok(0),
+                _ if !self.files[id].is_seekable() => return Ok(0),
                 _ => return Err(Errno::EPERM.into()),
             },
+            // `grantpt` and `login_tty` try to hand over a terminal, which is the guest's already.
+            Node::Device(Device::Pseudo(_)) => return Ok(0),
             _ => return Err(Errno::EPERM.into()),
         };
-        self.require_writable(&path)?;
+        if !matches!(entry.node, Node::Unnamed(id) if self.files[id].removed) {
+            self.require_writable(&path)?;
+        }
         zero(change(self, target, identity))
     }
 
@@ -139,7 +142,7 @@ impl Kernel {
 
     /// The guest owns all that it can change, and cannot give it away.
     pub(super) fn chown(&mut self, subject: Subject, ids: [i32; 2]) -> Outcome {
-        self.change_attributes(subject, |_, _, _| keep_ids(&ids))
+        self.change_attributes(subject, |kernel, _, _| kernel.keep_ids(&ids))
     }
 
     pub(super) fn utime(&mut self, path: u64, times: u64) -> Outcome {

@@ -1,4 +1,4 @@
-//! Calls that make and adjust descriptors, lock files and set up terminals.
+//! Calls that make and adjust descriptors.
 
 use mini64_cpu::Access;
 
@@ -6,13 +6,12 @@ use super::{require, zero};
 use crate::Errno;
 use crate::errno::Result;
 use crate::file::flags::*;
-use crate::file::{FileKind, OpenFile, Pipe, Settings};
-use crate::host::{Lock, LockKind, Reply, Request, Stream, ask};
+use crate::file::{FileKind, OpenFile, Owner, Pipe, events};
+use crate::host::Stream;
 use crate::kernel::Kernel;
 use crate::memory::pair;
-use crate::process::PARENT_PID;
 use crate::table::Id;
-use crate::wait::Outcome;
+use crate::wait::{Channel, Outcome};
 
 const F_DUPFD: i32 = 0;
 const F_GETFD: i32 = 1;
@@ -20,33 +19,17 @@ const F_SETFD: i32 = 2;
 const F_GETFL: i32 = 3;
 const F_SETFL: i32 = 4;
 const F_GETLK: i32 = 5;
-const F_SETLK: i32 = 6;
 const F_SETLKW: i32 = 7;
+const F_OFD_GETLK: i32 = 36;
+const F_OFD_SETLKW: i32 = 38;
 const F_DUPFD_CLOEXEC: i32 = 1030;
 const F_SETPIPE_SZ: i32 = 1031;
 const F_GETPIPE_SZ: i32 = 1032;
 
-const TCGETS: u32 = 0x5401;
-const TCSETS: u32 = 0x5402;
-const TCSETSF: u32 = 0x5404;
-const TCSBRK: u32 = 0x5409;
-const TCFLSH: u32 = 0x540b;
-const TIOCGPGRP: u32 = 0x540f;
-const TIOCSPGRP: u32 = 0x5410;
-const TIOCGWINSZ: u32 = 0x5413;
 const FIONREAD: u32 = 0x541b;
 const FIONBIO: u32 = 0x5421;
 const FIONCLEX: u32 = 0x5450;
 const FIOCLEX: u32 = 0x5451;
-const TCGETS2: u32 = 0x802c_542a;
-const TCSETS2: u32 = 0x402c_542b;
-const TCSETSF2: u32 = 0x402c_542d;
-
-/// The size of `struct termios`, which lacks the two speeds of `struct termios2`.
-const TERMIOS_SIZE: usize = 36;
-
-/// In the order of `F_RDLCK`, `F_WRLCK` and `F_UNLCK`.
-const LOCK_KINDS: [LockKind; 3] = [LockKind::Shared, LockKind::Exclusive, LockKind::Unlocked];
 
 impl Kernel {
     pub(super) fn duplicate(&mut self, fd: i32, lowest: i32, close_on_exec: bool) -> Outcome {
@@ -94,13 +77,17 @@ impl Kernel {
             (F_GETFL, _) => Ok(self.files[id].flags.into()),
             (_, FileKind::Place) => Err(Errno::EBADF.into()),
             (F_SETFL, _) => self.set_flags(id, O_APPEND | O_NONBLOCK, argument as u32),
-            (F_GETLK | F_SETLK | F_SETLKW, _) => self.lock_range(id, command, argument),
+            (F_GETLK..=F_SETLKW, _) => {
+                self.lock_range(id, Owner::Process(self.process().pid), command - F_GETLK, argument)
+            }
+            (F_OFD_GETLK..=F_OFD_SETLKW, _) => self.lock_range(id, Owner::File(id), command - F_OFD_GETLK, argument),
             (F_GETPIPE_SZ, &FileKind::Pipe(pipe)) => Ok(self.pipes[pipe].capacity as u64),
             (F_SETPIPE_SZ, &FileKind::Pipe(pipe)) => {
                 require(argument as u32 <= 1 << 20, Errno::EPERM)?;
                 let capacity = (argument as u32).max(4096).next_power_of_two() as usize;
                 require(capacity >= self.pipes[pipe].waiting_bytes(), Errno::EBUSY)?;
                 self.pipes[pipe].capacity = capacity;
+                self.notify(Channel::Pipe(pipe), events::WRITABLE);
                 Ok(capacity as u64)
             }
             (F_GETPIPE_SZ | F_SETPIPE_SZ, FileKind::Stream(_)) => Ok(Pipe::DEFAULT_CAPACITY as u64),
@@ -119,49 +106,6 @@ impl Kernel {
         Ok(0)
     }
 
-    /// `record` points to a `struct flock`: type and origin, start, length, owner.
-    fn lock_range(&mut self, id: Id<OpenFile>, command: i32, record: u64) -> Outcome {
-        let [head, start, length, owner] = self.load_words(record)?;
-        let kind = *LOCK_KINDS.get(head as u16 as usize).ok_or(Errno::EINVAL)?;
-        let origin = match (head >> 16) as u16 {
-            0 => 0,
-            1 => self.files[id].offset,
-            2 => self.file_status(id)?.size,
-            _ => return Err(Errno::EINVAL.into()),
-        };
-        let lock = Lock { kind, range: Some((origin.wrapping_add(start) as i64, length as i64)) };
-        if command != F_GETLK {
-            return self.lock(id, lock, command == F_SETLKW);
-        }
-        let file = self.files[id].host_file(Errno::EINVAL)?.handle;
-        let number = |kind| LOCK_KINDS.iter().position(|&known| known == kind).unwrap_or_default() as u64;
-        let words = match ask!(self.host, Request::FindLock { file, lock }, Reply::Lock(found) => found)? {
-            Some(Lock { kind, range: Some((start, length)) }) => {
-                [number(kind), start as u64, length as u64, PARENT_PID as u64]
-            }
-            _ => [head & !0xffff | number(LockKind::Unlocked), start, length, owner],
-        };
-        zero(self.store_words(record, &words))
-    }
-
-    pub(super) fn flock(&mut self, fd: i32, operation: i32) -> Outcome {
-        const LOCK_NB: i32 = 4;
-        let kind = match operation & !LOCK_NB {
-            1 => LockKind::Shared,
-            2 => LockKind::Exclusive,
-            8 => LockKind::Unlocked,
-            _ => return Err(Errno::EINVAL.into()),
-        };
-        let id = self.file(fd)?;
-        self.lock(id, Lock { kind, range: None }, operation & LOCK_NB == 0)
-    }
-
-    fn lock(&mut self, id: Id<OpenFile>, lock: Lock, wait: bool) -> Outcome {
-        // Only regular files are open on the host, so nobody could contest a lock on anything else.
-        let FileKind::Regular(file) = self.files[id].kind else { return Ok(0) };
-        self.wait_on_host(|host| host.perform(Request::Lock { file: file.handle, lock, wait })).and(Ok(0))
-    }
-
     pub(super) fn ioctl(&mut self, fd: i32, request: u32, argument: u64) -> Outcome {
         let id = self.file(fd)?;
         match (request, self.files[id].kind.clone()) {
@@ -175,36 +119,14 @@ impl Kernel {
                     FileKind::Pipe(pipe) => self.pipes[pipe].waiting_bytes(),
                     FileKind::Stream(Stream::Input) => self.waiting_input()?,
                     FileKind::Stream(_) => 0,
+                    FileKind::Socket(socket) => self.waiting_on_socket(socket)?,
+                    FileKind::Master(terminal) => self.pseudo(terminal).discipline.output.len(),
+                    FileKind::Pseudo(terminal) => self.pseudo(terminal).discipline.unread(),
                     _ => return Err(Errno::ENOTTY.into()),
                 };
                 zero(self.store_bytes(argument, &(count as u32).to_le_bytes()))
             }
-            (_, FileKind::Stream(stream)) if self.is_terminal(stream) => {
-                zero(self.control_terminal(stream, request, argument))
-            }
-            _ => Err(Errno::ENOTTY.into()),
-        }
-    }
-
-    fn control_terminal(&mut self, stream: Stream, request: u32, argument: u64) -> Result<()> {
-        let mut settings = self.console.settings;
-        match request {
-            TCGETS => self.store_bytes(argument, &settings.0[..TERMIOS_SIZE]),
-            TCGETS2 => self.store_bytes(argument, &settings.0),
-            TCSETS..=TCSETSF => {
-                settings.0[..TERMIOS_SIZE].copy_from_slice(&self.load_bytes::<TERMIOS_SIZE>(argument)?);
-                self.change_terminal(stream, settings)
-            }
-            TCSETS2..=TCSETSF2 => self.change_terminal(stream, Settings(self.load_bytes(argument)?)),
-            TIOCGWINSZ => {
-                let size =
-                    ask!(self.host, Request::Window(stream), Reply::Window(rows, columns) => [rows, columns, 0, 0])?;
-                self.store_bytes(argument, size.map(u16::to_le_bytes).as_flattened())
-            }
-            // The guest is always in the foreground, and its output is never held back.
-            TIOCGPGRP => self.store_bytes(argument, &self.process().pid.to_le_bytes()),
-            TIOCSPGRP | TCSBRK..=TCFLSH => Ok(()),
-            _ => Err(Errno::ENOTTY),
+            (_, kind) => self.control_terminal(&kind, request, argument),
         }
     }
 }

@@ -5,18 +5,14 @@ use std::ops::RangeInclusive;
 use mini64_cpu::{Access, Register};
 use mini64_loader::STACK_TOP;
 
+use super::signals::optional_signal;
 use super::{require, zero};
 use crate::clock::SECOND;
 use crate::file::CHUNK;
 use crate::kernel::Kernel;
-use crate::process::{HOST_NAME, KERNEL_RELEASE, Limit, RLIMIT_STACK, TOTAL_MEMORY, Thread, USER};
+use crate::process::{HOST_NAME, KERNEL_RELEASE, Limit, RLIMIT_STACK, TOTAL_MEMORY, Thread};
 use crate::wait::Outcome;
-use crate::{Ending, Errno};
-
-/// The guest has one user id and one group id, and may only set them to what they are. -1 leaves one alone.
-pub(super) fn keep_ids(ids: &[i32]) -> Result<(), Errno> {
-    require(ids.iter().all(|&id| id == -1 || id == USER as i32), Errno::EPERM)
-}
+use crate::{Errno, Signal};
 
 /// The priorities of a scheduling policy. Only the two real-time ones have a choice.
 pub(super) fn priorities(policy: i32) -> Outcome<RangeInclusive<u64>> {
@@ -33,19 +29,27 @@ fn padded(text: &[u8], size: usize) -> impl Iterator<Item = u8> {
 }
 
 impl Kernel {
-    pub(super) fn exit(&mut self, status: i32) -> Outcome {
-        self.end(Ending::Exited(status as u8));
-        Ok(0)
+    /// The guest has one user id and one group id, and may only set them to what they are. -1 leaves one alone.
+    pub(super) fn keep_ids(&self, ids: &[i32]) -> Result<(), Errno> {
+        require(ids.iter().all(|&id| id == -1 || id == self.user as i32), Errno::EPERM)
     }
 
-    /// The caller's pid, if `pid` is that or zero. It has no other process to name.
-    pub(super) fn own_pid(&self, pid: i32) -> Outcome {
-        require(pid == 0 || pid == self.process().pid, Errno::ESRCH)?;
-        Ok(self.process().pid as u64)
+    /// An ordinary user has no capabilities. The header's version says how many words of zeros that is.
+    pub(super) fn get_capabilities(&mut self, header: u64, out: u64) -> Outcome {
+        const LATEST_VERSION: u32 = 0x2008_0522;
+        let size = match u32::from_le_bytes(self.load_bytes(header)?) {
+            0x1998_0330 => 12,
+            0x2007_1026 | LATEST_VERSION => 24,
+            _ => {
+                self.store_bytes(header, &LATEST_VERSION.to_le_bytes())?;
+                return zero(require(out == 0, Errno::EINVAL));
+            }
+        };
+        if out == 0 { Ok(0) } else { zero(self.store_bytes(out, &[0; 24][..size])) }
     }
 
     pub(super) fn get_ids(&mut self, outs: [u64; 3]) -> Outcome {
-        zero(outs.into_iter().try_for_each(|out| self.store_bytes(out, &USER.to_le_bytes())))
+        zero(outs.into_iter().try_for_each(|out| self.store_bytes(out, &self.user.to_le_bytes())))
     }
 
     pub(super) fn uname(&mut self, out: u64) -> Outcome {
@@ -59,14 +63,14 @@ impl Kernel {
     }
 
     pub(super) fn resource_limit(&mut self, pid: i32, resource: i32, new: u64, old: u64) -> Outcome {
-        self.own_pid(pid)?;
+        let process = self.process_or_own(pid)?;
         let resource = resource as usize;
-        let previous = *self.process().limits.get(resource).ok_or(Errno::EINVAL)?;
+        let previous = *self.processes[process].limits.get(resource).ok_or(Errno::EINVAL)?;
         if let Some([soft, hard]) = self.load_optional(new)? {
             require(soft <= hard, Errno::EINVAL)?;
             require(hard <= previous.hard, Errno::EPERM)?;
-            self.process_mut().limits[resource] = Limit { soft, hard };
-            if resource == RLIMIT_STACK {
+            self.processes[process].limits[resource] = Limit { soft, hard };
+            if resource == RLIMIT_STACK && process == self.thread().process {
                 self.grow_stack(soft)?;
             }
         }
@@ -80,15 +84,23 @@ impl Kernel {
         Ok(0)
     }
 
+    /// An ordinary user may not choose a real-time policy, and the others make no difference here.
+    pub(super) fn set_policy(&mut self, pid: i32, policy: i32, parameters: u64) -> Outcome {
+        self.process_or_own(pid)?;
+        let priority = self.load_int(parameters)? as u64;
+        require(priorities(policy)?.contains(&priority), Errno::EINVAL)?;
+        zero(require(priority == 0, Errno::EPERM))
+    }
+
     /// There is one processor. Returns the size of the set.
     pub(super) fn get_affinity(&mut self, pid: i32, size: u64, out: u64) -> Outcome {
-        self.own_pid(pid)?;
+        self.process_or_own(pid)?;
         require(size >= 8 && size.is_multiple_of(8), Errno::EINVAL)?;
         Ok(self.store_words(out, &[1]).and(Ok(8))?)
     }
 
     pub(super) fn set_affinity(&mut self, pid: i32, set: u64) -> Outcome {
-        self.own_pid(pid)?;
+        self.process_or_own(pid)?;
         let [first] = self.load_bytes(set)?;
         zero(require(first & 1 != 0, Errno::EINVAL))
     }
@@ -98,9 +110,27 @@ impl Kernel {
     }
 
     pub(super) fn prctl(&mut self, option: i32, argument: u64) -> Outcome {
+        const SET_ORPHAN_SIGNAL: i32 = 1;
+        const GET_ORPHAN_SIGNAL: i32 = 2;
+        const GET_DUMPABLE: i32 = 3;
+        const SET_DUMPABLE: i32 = 4;
         const SET_NAME: i32 = 15;
         const GET_NAME: i32 = 16;
+        const SET_TIMER_SLACK: i32 = 29;
+        const SET_SUBREAPER: i32 = 36;
+        const GET_SUBREAPER: i32 = 37;
+        const SET_NO_NEW_PRIVILEGES: i32 = 38;
         match option {
+            SET_ORPHAN_SIGNAL => self.process_mut().orphan_signal = optional_signal(argument as i32)?,
+            GET_ORPHAN_SIGNAL => {
+                let number = self.process().orphan_signal.map_or(0, Signal::number);
+                self.store_bytes(argument, &[number, 0, 0, 0])?;
+            }
+            SET_SUBREAPER => self.process_mut().adopts_orphans = argument != 0,
+            GET_SUBREAPER => self.store_bytes(argument, &[self.process().adopts_orphans.into(), 0, 0, 0])?,
+            // There are no core dumps, late timers or privileges to gain in the first place.
+            GET_DUMPABLE => return Ok(1),
+            SET_DUMPABLE | SET_TIMER_SLACK | SET_NO_NEW_PRIVILEGES => {}
             SET_NAME => self.thread_mut().name = self.load_string(argument, Thread::MAX_NAME_LENGTH)?,
             GET_NAME => {
                 let name: Vec<u8> = padded(&self.thread().name, Thread::MAX_NAME_LENGTH + 1).collect();

@@ -37,10 +37,10 @@ pub(super) enum Buffers {
 type Transfer = fn(&mut Kernel, i32, Buffers, Option<i64>) -> Outcome;
 
 /// Pieces of guest memory, known to be accessible, that are treated as one run of bytes.
-struct Pieces(Vec<[u64; 2]>);
+pub(super) struct Pieces(Vec<[u64; 2]>);
 
 impl Pieces {
-    fn length(&self) -> u64 {
+    pub fn length(&self) -> u64 {
         self.0.iter().map(|[_, length]| length).sum()
     }
 
@@ -74,6 +74,9 @@ pub(super) enum TypeAt {
 impl Kernel {
     pub(super) fn read(&mut self, fd: i32, buffers: Buffers, at: Option<i64>) -> Outcome {
         let (file, at) = self.file_to_transfer(fd, reads, at)?;
+        if matches!(self.files[file].kind, FileKind::Socket(_)) {
+            return self.receive_from(fd, buffers, 0, (0, 0));
+        }
         let pieces = self.pieces(buffers, Access::Write)?;
         let (total, mut done) = (pieces.length(), 0);
         while done < total {
@@ -82,9 +85,7 @@ impl Kernel {
                 Err(_) if done > 0 => break,
                 result => result?,
             };
-            for (address, part) in pieces.parts(done, bytes.len()) {
-                self.store_bytes(address, &bytes[part])?;
-            }
+            self.scatter(&pieces, done, &bytes)?;
             done += bytes.len() as u64;
             if bytes.len() < wanted || !self.files[file].is_seekable() {
                 break;
@@ -95,24 +96,37 @@ impl Kernel {
 
     pub(super) fn write(&mut self, fd: i32, buffers: Buffers, at: Option<i64>) -> Outcome {
         let (file, at) = self.file_to_transfer(fd, writes, at)?;
+        if matches!(self.files[file].kind, FileKind::Socket(_)) {
+            return self.send_to(fd, buffers, 0, (0, 0), &[]);
+        }
         let pieces = self.pieces(buffers, Access::Read)?;
         let (total, mut done) = (pieces.length(), self.thread().call.progress);
-        let mut bytes = Vec::new();
         while done < total {
-            bytes.resize(CHUNK.min((total - done) as usize), 0);
-            for (address, part) in pieces.parts(done, bytes.len()) {
-                self.memory().space.read(address, &mut bytes[part]).map_err(Errno::from)?;
-            }
+            let bytes = self.gather(&pieces, done, CHUNK.min((total - done) as usize))?;
             match self.write_chunk(file, at.map(|at| at + done), &bytes) {
                 Ok(count) => done += count as u64,
-                Err(Unfinished::Failed(_) | Unfinished::Interrupted) if done > 0 => break,
-                Err(unfinished) => {
-                    self.thread_mut().call.progress = done;
-                    return Err(unfinished);
-                }
+                Err(unfinished) => return self.pause_transfer(done, unfinished),
             }
         }
         Ok(done)
+    }
+
+    /// A transfer that cannot go on waits where it is, or else reports the bytes that are `done` if there are any.
+    pub(super) fn pause_transfer(&mut self, done: u64, unfinished: Unfinished) -> Outcome {
+        self.thread_mut().call.progress = done;
+        if done == 0 || matches!(unfinished, Unfinished::Blocked(_)) { Err(unfinished) } else { Ok(done) }
+    }
+
+    pub(super) fn gather(&self, pieces: &Pieces, start: u64, count: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; count];
+        pieces
+            .parts(start, count)
+            .try_for_each(|(address, part)| self.memory().space.read(address, &mut bytes[part]))?;
+        Ok(bytes)
+    }
+
+    pub(super) fn scatter(&mut self, pieces: &Pieces, start: u64, bytes: &[u8]) -> Result<()> {
+        pieces.parts(start, bytes.len()).try_for_each(|(address, part)| self.store_bytes(address, &bytes[part]))
     }
 
     /// The newest forms of reading and writing, in which an offset of -1 means the file's own.
@@ -142,7 +156,7 @@ impl Kernel {
     }
 
     /// Like Linux, this stops at the first byte that is not accessible, and fails only if that is the very first.
-    fn pieces(&self, buffers: Buffers, access: Access) -> Result<Pieces> {
+    pub(super) fn pieces(&self, buffers: Buffers, access: Access) -> Result<Pieces> {
         let mut pieces = match buffers {
             Buffers::One(address, length) => vec![[address, length]],
             Buffers::List(_, count) if count > LONGEST_LIST => return Err(Errno::EINVAL),

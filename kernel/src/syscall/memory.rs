@@ -130,18 +130,13 @@ impl Kernel {
         if shared {
             return self.map_shared_file(id, offset, range, rights, &label);
         }
-        // A private mapping is a copy.
-        self.map(range.clone(), rights | Rights::READ, Contents::Bytes { bytes: &[], offset }, &label)?;
-        for address in range.clone().step_by(CHUNK) {
-            let wanted = (range.end - address).min(CHUNK as u64) as usize;
-            let bytes = self.read_chunk(id, Some(offset + (address - range.start)), wanted).map_err(|_| Errno::EIO)?;
-            self.memory_mut().space.poke(address, &bytes)?;
-            if bytes.len() < wanted {
-                break;
-            }
-        }
-        self.protect(range.clone(), rights)?;
-        let FileKind::Regular(file) = self.files[id].kind else { return Ok(()) };
+        let length = range.end - range.start;
+        let (FileKind::Regular(file), Some(path)) = (kind.clone(), path.clone()) else {
+            let bytes = self.read_chunk(id, Some(offset), length as usize).map_err(|_| Errno::EIO)?;
+            return self.map(range, rights, Contents::Bytes { bytes: &bytes, offset }, &label);
+        };
+        let bytes = self.file_bytes(file.handle, &path, Some(offset..offset + length))?;
+        self.map(range.clone(), rights, Contents::File { file: &bytes, offset, length }, &label)?;
         let size = self.host.metadata(Target::Open(file.handle))?.size;
         self.memory_mut().close_past_end(range, file.identity, size)
     }
@@ -256,8 +251,10 @@ impl Kernel {
         const MADV_DONTNEED: i32 = 4;
         require(matches!(advice, 0..=4 | 8 | 10..=17 | 20..=23), Errno::EINVAL)?;
         let (range, regions) = self.mapped_pages(address, size)?;
-        // All other advice is only about speed. Pages that came from a file keep their contents.
-        for region in regions.iter().filter(|region| advice == MADV_DONTNEED && region.offset.is_none()) {
+        // All other advice is only about speed.
+        for region in
+            regions.iter().filter(|region| advice == MADV_DONTNEED && (region.offset.is_none() || region.shows_file()))
+        {
             self.memory_mut().space.discard(overlap(region, &range)).map_err(Errno::from)?;
         }
         Ok(0)

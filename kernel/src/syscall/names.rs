@@ -43,9 +43,13 @@ const COMMON: &str = "\
 
 const FIRST_COMMON: u64 = 424;
 
+/// The name of the system call with this number on x86-64 Linux, whether or not mini64 has it.
+pub fn system_call_name(number: u64) -> Option<&'static str> {
+    let (names, index) = number.checked_sub(FIRST_COMMON).map_or((EARLY, number), |index| (COMMON, index));
+    names.split(' ').nth(index.try_into().ok()?)
+}
+
 /// What a call is known as, such as `write`, or else `syscall_999`.
 pub(crate) fn name(number: u64) -> String {
-    let (names, index) = number.checked_sub(FIRST_COMMON).map_or((EARLY, number), |index| (COMMON, index));
-    let found = usize::try_from(index).ok().and_then(|index| names.split(' ').nth(index));
-    found.map_or_else(|| format!("syscall_{number}"), String::from)
+    system_call_name(number).map_or_else(|| format!("syscall_{number}"), String::from)
 }

@@ -4,9 +4,11 @@ use super::attributes::Subject;
 use super::{require, zero};
 use crate::errno::Result;
 use crate::file::flags::*;
+use crate::file::{FileKind, OpenFile};
 use crate::fs::{Entry, Follow, mode};
 use crate::kernel::Kernel;
-use crate::wait::Outcome;
+use crate::table::Id;
+use crate::wait::{Call, Channel, Outcome, Wait};
 use crate::{Errno, Path};
 
 /// In place of a descriptor: the current directory.
@@ -40,7 +42,7 @@ impl Kernel {
     }
 
     /// Resolves a path that is to be created, replaced or removed. Also returns its text.
-    fn find_to_change(&mut self, place: Place, follow: Follow) -> Result<(Entry, Vec<u8>)> {
+    pub(super) fn find_to_change(&mut self, place: Place, follow: Follow) -> Result<(Entry, Vec<u8>)> {
         let (start, text) = self.load_place(place)?;
         Ok((self.resolve_to_write(&start, &text, follow)?, text))
     }
@@ -51,9 +53,13 @@ impl Kernel {
         } else {
             flags | O_LARGEFILE
         };
+        // A file without a name could not be given one later. Callers fall back on one that they remove themselves.
         require(flags & O_TMPFILE == 0, Errno::EOPNOTSUPP)?;
         require(flags & (O_CREAT | O_DIRECTORY) != O_CREAT | O_DIRECTORY, Errno::EINVAL)?;
         let fd = self.free_descriptor(0)?;
+        if let Some(file) = self.thread().call.opened {
+            return self.await_other_end(fd, file, flags);
+        }
         let is_exclusive = flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL;
         let follow = if flags & O_NOFOLLOW != 0 || is_exclusive { Follow::AllButLast } else { Follow::All };
         let entry = if flags & O_CREAT == 0 {
@@ -64,7 +70,40 @@ impl Kernel {
             entry
         };
         let file = self.open_entry(entry, flags, mode & 0o7777 & !self.process().umask)?;
+        if let FileKind::Pipe(pipe) = self.files[file].kind
+            && self.files[file].path.is_some()
+            && flags & O_NONBLOCK == 0
+        {
+            self.hold(file);
+            let call = Call {
+                opened: Some(file),
+                progress: self.pipes[pipe].openings_of_other_end(flags),
+                ..self.thread().call
+            };
+            self.thread_mut().call = call;
+            return self.await_other_end(fd, file, flags);
+        }
         Ok(self.install(fd, file, flags & O_CLOEXEC != 0))
+    }
+
+    /// Opening a named pipe waits until its other end is open, or has been meanwhile.
+    fn await_other_end(&mut self, fd: i32, file: Id<OpenFile>, flags: u32) -> Outcome {
+        match self.files[file].kind {
+            FileKind::Pipe(pipe) if !self.pipes[pipe].has_met(flags, self.thread().call.progress) => {
+                Err(self.block(Wait::on(Channel::Pipe(pipe))))
+            }
+            _ => Ok(self.install(fd, file, flags & O_CLOEXEC != 0)),
+        }
+    }
+
+    pub(super) fn make_node(&mut self, at: i32, path: u64, mode: u32) -> Outcome {
+        let file_type = match mode & mode::TYPE {
+            0 | mode::FILE => None,
+            file_type @ (mode::PIPE | mode::SOCKET) => Some(file_type),
+            _ => return Err(Errno::EPERM.into()),
+        };
+        let (entry, _) = self.find_to_change((at, path), Follow::Parents)?;
+        zero(self.create_node(&entry, file_type, mode & 0o777 & !self.process().umask).map(drop))
     }
 
     pub(super) fn make_directory(&mut self, at: i32, path: u64, mode: u32) -> Outcome {

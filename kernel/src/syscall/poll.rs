@@ -4,26 +4,30 @@ use super::require;
 use super::time::Unit;
 use crate::Errno;
 use crate::clock::SECOND;
-use crate::file::{FileKind, events};
-use crate::host::Stream;
+use crate::file::{Watched, events};
 use crate::kernel::Kernel;
 use crate::memory::pair;
-use crate::wait::{Outcome, Unfinished, Wait};
+use crate::wait::{Outcome, Unfinished};
 
-/// These are reported whether or not they were asked for.
-const ALWAYS: u16 = events::ERROR | events::HUNG_UP | events::INVALID;
-
-/// For each of `select`'s sets, what it asks for and what counts as ready.
-const SELECTED: [(u16, u16); 3] = [
-    (events::READABLE, events::READABLE | events::HUNG_UP | events::ERROR),
-    (events::WRITABLE, events::WRITABLE | events::ERROR),
-    (0, 0),
-];
+/// What counts as ready for each of `select`'s sets.
+const SELECTED: [u16; 3] = [events::READABLE | events::HUNG_UP | events::ERROR, events::WRITABLE | events::ERROR, 0];
 
 impl Kernel {
     pub(super) fn poll(&mut self, list: u64, count: u64, milliseconds: i32) -> Outcome {
-        let timeout = u64::try_from(milliseconds).ok().map(|milliseconds| milliseconds * (SECOND / 1000));
-        self.poll_until(list, count, timeout.map(|timeout| self.call_started() + timeout))
+        self.poll_until(list, count, self.deadline_after(milliseconds))
+    }
+
+    /// A negative timeout means never.
+    pub(super) fn deadline_after(&self, milliseconds: i32) -> Option<u64> {
+        u64::try_from(milliseconds).ok().map(|milliseconds| self.call_started() + milliseconds * (SECOND / 1000))
+    }
+
+    /// Runs `attempt` under the signal mask at `mask`, unless that is null.
+    pub(super) fn with_mask(&mut self, mask: u64, attempt: impl FnOnce(&mut Kernel) -> Outcome) -> Outcome {
+        if mask != 0 {
+            self.replace_mask_during_call(mask)?;
+        }
+        attempt(self).inspect(|_| self.restore_mask())
     }
 
     pub(super) fn ppoll(&mut self, list: u64, count: u64, timeout: u64, mask: u64) -> Outcome {
@@ -42,7 +46,7 @@ impl Kernel {
         })
     }
 
-    /// Runs `attempt` under the signal mask at `mask`. When it is over, the timeout says how much time was left.
+    /// Runs `attempt` under a mask and with a deadline. When it is over, the timeout says how much time was left.
     fn with_timeout(
         &mut self,
         timeout: u64,
@@ -51,13 +55,7 @@ impl Kernel {
         attempt: impl FnOnce(&mut Kernel, Option<u64>) -> Outcome,
     ) -> Outcome {
         let deadline = self.load_deadline(timeout, unit)?;
-        if mask != 0 {
-            self.replace_mask_during_call(mask)?;
-        }
-        let outcome = attempt(self, deadline);
-        if outcome.is_ok() {
-            self.restore_mask();
-        }
+        let outcome = self.with_mask(mask, |kernel| attempt(kernel, deadline));
         if let Some(deadline) = deadline.filter(|_| !matches!(outcome, Err(Unfinished::Blocked(_)))) {
             // A timeout in read-only memory does not fail the call.
             let _ = self.store_words(timeout, &unit.words(deadline.saturating_sub(self.clock.now())));
@@ -68,15 +66,22 @@ impl Kernel {
     /// Each `struct pollfd` is one word: a descriptor, the events wanted, and the events found.
     fn poll_until(&mut self, list: u64, count: u64, deadline: Option<u64>) -> Outcome {
         require(count <= self.descriptor_limit() as u64, Errno::EINVAL)?;
-        let (mut records, mut wait, mut ready) = (Vec::new(), Wait::until(deadline), 0);
+        let (mut records, mut watched) = (Vec::new(), Vec::new());
         for index in 0..count {
             let [record] = self.load_words(list.wrapping_add(8 * index))?;
-            let (fd, wanted) = (record as i32, (record >> 32) as u16);
-            let found = if fd < 0 { 0 } else { self.events_of(fd, wanted, &mut wait)? & (wanted | ALWAYS) };
-            ready += u64::from(found != 0);
-            records.push(pair(fd as u32, u32::from(wanted) | u32::from(found) << 16));
+            let (fd, wanted, file) = (record as i32, (record >> 32) as u16, self.file(record as i32).ok());
+            watched.extend(file.map(|file| Watched { file, wanted: wanted | events::ALWAYS }));
+            records.push((fd, wanted, file.is_some()));
         }
-        self.store_words(list, &records)?;
+        let (found, wait) = self.survey(&watched, deadline)?;
+        let (mut found, mut words, mut ready) = (found.into_iter(), Vec::new(), 0);
+        for (fd, wanted, is_open) in records {
+            let found = if is_open { found.next().unwrap_or(0) } else { u16::from(fd >= 0) * events::INVALID };
+            let found = found & (wanted | events::ALWAYS);
+            ready += u64::from(found != 0);
+            words.push(pair(fd as u32, u32::from(wanted) | u32::from(found) << 16));
+        }
+        self.store_words(list, &words)?;
         if ready > 0 || self.is_past(deadline) { Ok(ready) } else { Err(self.block(wait)) }
     }
 
@@ -84,34 +89,25 @@ impl Kernel {
     fn select_until(&mut self, count: i32, sets: [u64; 3], deadline: Option<u64>) -> Outcome {
         require(count >= 0, Errno::EINVAL)?;
         let count = count.min(self.descriptor_limit()) as usize;
-        let (mut results, mut wait, mut ready) = (Vec::new(), Wait::until(deadline), 0);
-        for (address, (wanted, counted)) in sets.into_iter().zip(SELECTED).filter(|&(address, _)| address != 0) {
-            let mut bits = vec![0u8; count.div_ceil(64) * 8];
-            self.memory().space.read(address, &mut bits).map_err(Errno::from)?;
-            for fd in 0..bits.len() * 8 {
-                let (byte, bit) = (&mut bits[fd / 8], 1 << (fd % 8));
-                let found =
-                    if fd < count && *byte & bit != 0 { self.events_of(fd as i32, wanted, &mut wait)? } else { 0 };
-                require(found != events::INVALID, Errno::EBADF)?;
-                if found & counted == 0 { *byte &= !bit } else { ready += 1 }
+        let size_of_set = |address| if address == 0 { 0 } else { count.div_ceil(64) * 8 };
+        let (mut members, mut watched) = (Vec::new(), Vec::new());
+        for (set, address) in sets.into_iter().enumerate().filter(|&(_, address)| address != 0) {
+            let bits = self.load_vector(address, size_of_set(address))?;
+            for fd in (0..count).filter(|fd| bits[fd / 8] & 1 << (fd % 8) != 0) {
+                watched.push(Watched { file: self.file(fd as i32)?, wanted: SELECTED[set] });
+                members.push((set, fd));
             }
-            results.push((address, bits));
+        }
+        let (found, wait) = self.survey(&watched, deadline)?;
+        let (mut results, mut ready) = (sets.map(|address| vec![0; size_of_set(address)]), 0);
+        for ((set, fd), _) in members.into_iter().zip(found).filter(|((set, _), found)| found & SELECTED[*set] != 0) {
+            results[set][fd / 8] |= 1 << (fd % 8);
+            ready += 1;
         }
         if ready == 0 && !self.is_past(deadline) {
             return Err(self.block(wait));
         }
-        results.iter().try_for_each(|(address, bits)| self.store_bytes(*address, bits))?;
+        sets.into_iter().zip(results).try_for_each(|(address, bits)| self.store_bytes(address, &bits))?;
         Ok(ready)
-    }
-
-    /// The events that hold for `fd`. If typing could change them, `wait` learns of it.
-    fn events_of(&mut self, fd: i32, wanted: u16, wait: &mut Wait) -> Outcome<u16> {
-        let Ok(id) = self.file(fd) else { return Ok(events::INVALID) };
-        wait.terminal |= wanted & events::READABLE != 0
-            && matches!(self.files[id].kind, FileKind::Stream(Stream::Input))
-            && self.is_terminal(Stream::Input);
-        // These calls are never restarted.
-        self.poll_file(id, wanted)
-            .map_err(|stop| if matches!(stop, Unfinished::Interrupted) { Errno::EINTR.into() } else { stop })
     }
 }

@@ -26,8 +26,7 @@ impl Kernel {
             let action = Action { handler, flags: (flags as u32).into(), restorer, mask: SignalSet::mask(mask) };
             self.process_mut().actions[signal.index()] = action;
             if action.ignores(signal) {
-                self.process_mut().pending.discard(signal);
-                self.thread_mut().pending.discard(signal);
+                self.discard_signals(self.thread().process, |pending| pending == signal);
             }
         }
         zero(self.store_optional(old, &[previous.handler, previous.flags, previous.restorer, previous.mask.0]))
@@ -43,13 +42,13 @@ impl Kernel {
                 SIG_SETMASK => set,
                 _ => return Err(Errno::EINVAL.into()),
             });
+            self.offer_signals();
         }
         zero(self.store_optional(old, &[previous]))
     }
 
     pub(super) fn sigpending(&mut self, out: u64) -> Outcome {
-        let pending = self.thread().pending.set().0 | self.process().pending.set().0;
-        zero(self.store_words(out, &[pending & self.thread().mask.0]))
+        zero(self.store_words(out, &[self.pending_signals().0 & self.thread().mask.0]))
     }
 
     /// The old mask comes back when the call is over, or after the handler that interrupts it.
@@ -86,31 +85,46 @@ impl Kernel {
         zero(self.store_optional(old, &previous))
     }
 
-    /// `kill`, or `rt_sigqueueinfo` if there is a `siginfo_t`. Signal 0 only asks whether the target exists.
-    pub(super) fn kill(&mut self, target: i32, signal: i32, given: u64) -> Outcome {
-        // A negative target is a process group.
-        let pid = self.own_pid(target.wrapping_abs())? as i32;
-        if signal == 0 {
-            return Ok(0);
-        }
-        let signal = Signal::new(signal)?;
-        let info = match self.load_optional(given)? {
-            Some([_, code, sender, value]) => Info { signal, code: code as i32, details: [sender, value] },
-            None => Info::sent_by(pid, signal, Info::SI_USER),
+    /// A target of zero is the caller's group, -1 every other process, and any other negative one a group.
+    pub(super) fn kill(&mut self, target: i32, signal: i32) -> Outcome {
+        let own = self.process();
+        let targets = match target {
+            1.. => vec![self.process_or_own(target)?],
+            0 => self.members_of(own.group),
+            -1 => self.processes.ids_where(|other| other.pid != own.pid),
+            _ => self.members_of(target.wrapping_neg()),
         };
-        zero(self.process_mut().pending.add(info))
+        require(!targets.is_empty(), Errno::ESRCH)?;
+        let info = self.load_info(signal, Info::SI_USER, 0)?;
+        zero(targets.into_iter().try_for_each(|process| info.map_or(Ok(()), |info| self.send(process, None, info))))
     }
 
-    pub(super) fn kill_thread(&mut self, pid: i32, tid: i32, signal: i32) -> Outcome {
-        require(pid > 0 && tid > 0, Errno::EINVAL)?;
-        let sender = self.process().pid;
-        let found =
-            self.threads.values_mut().find(|thread| thread.tid == tid && self.processes[thread.process].pid == pid);
-        let thread = found.ok_or(Errno::ESRCH)?;
-        if signal == 0 {
-            Ok(0)
-        } else {
-            zero(thread.pending.add(Info::sent_by(sender, Signal::new(signal)?, Info::SI_TKILL)))
-        }
+    pub(super) fn queue_signal(&mut self, pid: i32, signal: i32, given: u64) -> Outcome {
+        require(pid > 0, Errno::ESRCH)?;
+        let (process, info) = (self.process_or_own(pid)?, self.load_info(signal, Info::SI_USER, given)?);
+        zero(info.map_or(Ok(()), |info| self.send(process, None, info)))
     }
+
+    pub(super) fn kill_thread(&mut self, pid: Option<i32>, tid: i32, signal: i32, given: u64) -> Outcome {
+        require(pid.is_none_or(|pid| pid > 0) && tid > 0, Errno::EINVAL)?;
+        let thread = self.find_thread(tid)?;
+        let process = self.threads[thread].process;
+        require(pid.is_none_or(|pid| pid == self.processes[process].pid), Errno::ESRCH)?;
+        let info = self.load_info(signal, Info::SI_TKILL, given)?;
+        zero(info.map_or(Ok(()), |info| self.send(process, Some(thread), info)))
+    }
+
+    /// What to send: the `siginfo_t` at `given`, if that is not null. Signal 0 only asks whether the target exists.
+    fn load_info(&self, signal: i32, code: i32, given: u64) -> Result<Option<Info>> {
+        let Some(signal) = optional_signal(signal)? else { return Ok(None) };
+        Ok(Some(match self.load_optional(given)? {
+            Some([_, code, sender, value]) => Info { signal, code: code as i32, details: [sender, value] },
+            None => self.info_from_current(signal, code),
+        }))
+    }
+}
+
+/// A signal's number, or zero for none.
+pub(super) fn optional_signal(number: i32) -> Result<Option<Signal>> {
+    (number != 0).then(|| Signal::new(number)).transpose()
 }

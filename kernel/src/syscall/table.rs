@@ -4,16 +4,19 @@
 
 use super::argument::{Sort, types};
 use super::attributes::Subject::{Named, Open};
-use super::identity::{keep_ids, priorities};
+use super::identity::priorities;
 use super::io::{Buffers, TypeAt};
 use super::paths::{AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW};
 use super::time::CLOCK_MONOTONIC;
-use super::zero;
-use crate::Errno;
+use super::{done, zero};
 use crate::file::flags::{O_CREAT, O_TRUNC, O_WRONLY};
 use crate::kernel::Kernel;
-use crate::process::{PARENT_PID, USER};
+use crate::process::clone_flags;
 use crate::wait::{Outcome, Wait};
+use crate::{Ending, Errno};
+
+/// The numbers of `execve` and `execveat`.
+pub(super) const EXECUTING: [u64; 2] = [59, 322];
 
 macro_rules! system_calls {
     ($kernel:ident; $($number:literal $name:ident($($argument:ident: $sort:ident),*) => $body:expr;)*) => {
@@ -70,7 +73,7 @@ system_calls! { k;
     285 fallocate(fd: Int, mode: Flags, offset: Long, length: Long) => k.allocate(fd, mode, offset, length);
     221 fadvise64(fd: Int, _offset: Long, _length: Long, _advice: Int) => k.advise_file(fd);
 
-    // Descriptors and terminals: control.rs
+    // Descriptors, locks and terminals: control.rs, locks.rs, terminals.rs
     3 close(fd: Int) => zero(k.close_descriptor(fd));
     436 close_range(first: Flags, last: Flags, flags: Flags) => k.close_range(first, last, flags);
     32 dup(fd: Int) => k.duplicate(fd, 0, false);
@@ -104,9 +107,8 @@ system_calls! { k;
     80 chdir(path: Text) => k.change_directory(Named(AT_FDCWD, path, 0));
     81 fchdir(fd: Int) => k.change_directory(Open(fd));
     95 umask(mask: Mode) => Ok(std::mem::replace(&mut k.process_mut().umask, mask & 0o777).into());
-    // A mount holds no devices or named pipes of the guest's.
-    133 mknod(_path: Text, _mode: Mode) => Err(Errno::EPERM.into());
-    259 mknodat(_at: At, _path: Text, _mode: Mode) => Err(Errno::EPERM.into());
+    133 mknod(path: Text, mode: Mode) => k.make_node(AT_FDCWD, path, mode);
+    259 mknodat(at: At, path: Text, mode: Mode) => k.make_node(at, path, mode);
 
     // Attributes: attributes.rs
     4 stat(path: Text, out: Pointer) => k.stat(Named(AT_FDCWD, path, 0), out);
@@ -146,13 +148,59 @@ system_calls! { k;
     198 lremovexattr(_path: Text, _name: Text) => Err(Errno::EOPNOTSUPP.into());
     199 fremovexattr(_fd: Int, _name: Text) => Err(Errno::EOPNOTSUPP.into());
 
-    // Waiting for files: poll.rs
+    // Waiting for files: poll.rs, epoll.rs
     7 poll(list: Pointer, count: Size, milliseconds: Int) => k.poll(list, count, milliseconds);
     271 ppoll(list: Pointer, count: Size, timeout: Pointer, mask: Pointer) => k.ppoll(list, count, timeout, mask);
     23 select(count: Int, read: Pointer, write: Pointer, except: Pointer, timeout: Pointer) =>
         k.select(count, [read, write, except], timeout);
     270 pselect6(count: Int, read: Pointer, write: Pointer, except: Pointer, timeout: Pointer, mask: Pointer) =>
         k.pselect(count, [read, write, except], timeout, mask);
+    213 epoll_create(size: Int) => if size > 0 { k.epoll_create(0) } else { Err(Errno::EINVAL.into()) };
+    291 epoll_create1(flags: Flags) => k.epoll_create(flags);
+    233 epoll_ctl(epoll: Int, operation: Int, fd: Int, event: Pointer) => k.epoll_control(epoll, operation, fd, event);
+    232 epoll_wait(fd: Int, out: Pointer, most: Int, timeout: Int) => k.epoll_wait(fd, (out, most), timeout, 0);
+    281 epoll_pwait(fd: Int, out: Pointer, most: Int, timeout: Int, mask: Pointer) =>
+        k.epoll_wait(fd, (out, most), timeout, mask);
+    441 epoll_pwait2(fd: Int, out: Pointer, most: Int, timeout: Pointer, mask: Pointer) =>
+        k.epoll_wait_exactly(fd, (out, most), timeout, mask);
+
+    // Descriptors for events: events.rs
+    284 eventfd(count: Flags) => k.eventfd(count, 0);
+    290 eventfd2(count: Flags, flags: Flags) => k.eventfd(count, flags);
+    283 timerfd_create(clock: Int, flags: Flags) => k.timerfd(clock, flags);
+    286 timerfd_settime(fd: Int, flags: Flags, new: Pointer, old: Pointer) => k.set_timerfd(fd, flags, new, old);
+    287 timerfd_gettime(fd: Int, out: Pointer) => k.get_timerfd(fd, out);
+    282 signalfd(fd: Int, mask: Pointer, size: Size) => k.signalfd(fd, mask, size, 0);
+    289 signalfd4(fd: Int, mask: Pointer, size: Size, flags: Flags) => k.signalfd(fd, mask, size, flags);
+    434 pidfd_open(pid: Int, flags: Flags) => k.open_process(pid, flags).map_err(Into::into);
+    319 memfd_create(name: Text, flags: Flags) => k.memfd(name, flags);
+
+    // Sockets: sockets.rs, messages.rs
+    41 socket(family: Int, style: Flags, protocol: Int) => k.socket(family, style, protocol);
+    53 socketpair(family: Int, style: Flags, protocol: Int, fds: Pointer) =>
+        k.socket_pair(family, style, protocol, fds);
+    49 bind(fd: Int, address: Given, size: Length) => k.bind_socket(fd, address, size);
+    50 listen(fd: Int, backlog: Int) => k.listen_on(fd, backlog);
+    42 connect(fd: Int, address: Given, size: Length) => k.connect_socket(fd, address, size);
+    43 accept(fd: Int, address: Pointer, size: Pointer) => k.accept_on(fd, address, size, 0);
+    288 accept4(fd: Int, address: Pointer, size: Pointer, flags: Flags) => k.accept_on(fd, address, size, flags);
+    51 getsockname(fd: Int, out: Pointer, size: Pointer) => k.socket_name(fd, false, out, size);
+    52 getpeername(fd: Int, out: Pointer, size: Pointer) => k.socket_name(fd, true, out, size);
+    48 shutdown(fd: Int, how: Int) => k.shutdown(fd, how);
+    54 setsockopt(fd: Int, level: Int, name: Int, value: Given, size: Length) =>
+        k.set_option(fd, (level, name), value, size);
+    55 getsockopt(fd: Int, level: Int, name: Int, out: Pointer, size: Pointer) =>
+        k.get_option(fd, (level, name), out, size);
+    44 sendto(fd: Int, buffer: Given, size: Size, flags: Flags, to: Pointer, to_size: Length) =>
+        k.send_to(fd, Buffers::One(buffer, size), flags, (to, to_size), &[]);
+    45 recvfrom(fd: Int, buffer: Filled, size: Size, flags: Flags, from: Pointer, from_size: Pointer) =>
+        k.receive_from(fd, Buffers::One(buffer, size), flags, (from, from_size));
+    46 sendmsg(fd: Int, header: Pointer, flags: Flags) => k.send_with_header(fd, header, flags);
+    47 recvmsg(fd: Int, header: Pointer, flags: Flags) => k.receive_with_header(fd, header, flags);
+    307 sendmmsg(fd: Int, list: Pointer, count: Length, flags: Flags) =>
+        k.batch(Kernel::send_with_header, fd, (list, count), flags);
+    299 recvmmsg(fd: Int, list: Pointer, count: Length, flags: Flags, _timeout: Pointer) =>
+        k.batch(Kernel::receive_with_header, fd, (list, count), flags);
 
     // Memory: memory.rs
     12 brk(end: Pointer) => Ok(k.brk(end));
@@ -171,7 +219,7 @@ system_calls! { k;
     151 mlockall(_flags: Flags) => Ok(0);
     152 munlockall() => Ok(0);
 
-    // Time: time.rs
+    // Time: time.rs, timers.rs
     201 time(out: Pointer) => k.time(out);
     96 gettimeofday(out: Pointer, zone: Pointer) => k.time_of_day(out, zone);
     228 clock_gettime(clock: Int, out: Pointer) => k.read_clock(clock, out);
@@ -180,11 +228,14 @@ system_calls! { k;
     98 getrusage(who: Int, out: Pointer) => k.resource_usage(who, out);
     35 nanosleep(time: Pointer, left: Pointer) => k.sleep(CLOCK_MONOTONIC, 0, time, left);
     230 clock_nanosleep(clock: Int, flags: Flags, time: Pointer, left: Pointer) => k.sleep(clock, flags, time, left);
-    37 alarm(seconds: Int) => Ok(k.alarm(seconds as u32));
+    37 alarm(seconds: Int) => k.alarm(seconds as u32);
     36 getitimer(which: Int, out: Pointer) => k.interval_timer(which, 0, out);
     38 setitimer(which: Int, new: Pointer, old: Pointer) => k.interval_timer(which, new, old);
-    202 futex(word: Pointer, operation: Int, value: Int, timeout: Pointer) => k.futex(word, operation, value, timeout);
-    24 sched_yield() => Ok(0);
+    222 timer_create(clock: Int, event: Pointer, out: Pointer) => k.create_timer(clock, event, out);
+    223 timer_settime(id: Int, flags: Flags, new: Pointer, old: Pointer) => k.set_timer(id, flags, new, old);
+    224 timer_gettime(id: Int, out: Pointer) => k.get_timer(id, out);
+    225 timer_getoverrun(id: Int) => k.timer(id).map(|timer| timer.overruns.into()).map_err(Into::into);
+    226 timer_delete(id: Int) => k.delete_timer(id);
 
     // Signals: signals.rs
     13 rt_sigaction(signal: Signal, new: Pointer, old: Pointer, size: Size) => k.sigaction(signal, new, old, size);
@@ -195,38 +246,66 @@ system_calls! { k;
     130 rt_sigsuspend(mask: Pointer) => k.sigsuspend(mask);
     131 sigaltstack(new: Pointer, old: Pointer) => k.sigaltstack(new, old);
     34 pause() => Err(k.block(Wait::FOR_SIGNAL));
-    62 kill(pid: Int, signal: Signal) => k.kill(pid, signal, 0);
-    129 rt_sigqueueinfo(pid: Int, signal: Signal, info: Pointer) => k.kill(pid, signal, info);
-    200 tkill(tid: Int, signal: Signal) => k.kill_thread(k.process().pid, tid, signal);
-    234 tgkill(pid: Int, tid: Int, signal: Signal) => k.kill_thread(pid, tid, signal);
+    62 kill(pid: Int, signal: Signal) => k.kill(pid, signal);
+    129 rt_sigqueueinfo(pid: Int, signal: Signal, info: Pointer) => k.queue_signal(pid, signal, info);
+    424 pidfd_send_signal(fd: Int, signal: Signal, info: Pointer) =>
+        k.process_behind(fd).map_err(Into::into).and_then(|pid| k.queue_signal(pid, signal, info));
+    200 tkill(tid: Int, signal: Signal) => k.kill_thread(None, tid, signal, 0);
+    234 tgkill(pid: Int, tid: Int, signal: Signal) => k.kill_thread(Some(pid), tid, signal, 0);
+    297 rt_tgsigqueueinfo(pid: Int, tid: Int, signal: Signal, info: Pointer) =>
+        k.kill_thread(Some(pid), tid, signal, info);
 
-    // The process and its computer: identity.rs
-    60 exit(status: Int) => k.exit(status);
-    231 exit_group(status: Int) => k.exit(status);
-    61 wait4(_pid: Int, _status: Pointer, _options: Flags) => Err(Errno::ECHILD.into());
-    247 waitid(_kind: Int, _id: Int, _info: Pointer) => Err(Errno::ECHILD.into());
+    // Threads and processes: processes.rs
+    57 fork() => k.fork(0);
+    58 vfork() => k.fork(clone_flags::VM | clone_flags::VFORK);
+    56 clone(flags: Flags, stack: Pointer, parent_id: Pointer, child_id: Pointer, thread_pointer: Pointer) =>
+        k.clone_with(flags, stack, [parent_id, child_id, thread_pointer]);
+    435 clone3(arguments: Pointer, size: Size) => k.clone3(arguments, size);
+    59 execve(path: Text, arguments: Texts, environment: Pointer) =>
+        k.execve((AT_FDCWD, path), arguments, environment, 0);
+    322 execveat(at: At, path: Text, arguments: Texts, environment: Pointer, flags: Flags) =>
+        k.execve((at, path), arguments, environment, flags);
+    60 exit(status: Int) => done(|| k.exit_thread(status as u8));
+    231 exit_group(status: Int) => done(|| k.exit_process(Ending::Exited(status as u8)));
+    61 wait4(pid: Int, status: Pointer, options: Flags, usage: Pointer) => k.wait4(pid, status, options, usage);
+    247 waitid(kind: Int, id: Int, info: Pointer, options: Flags, usage: Pointer) =>
+        k.waitid(kind, id, info, options, usage);
+    202 futex(word: Pointer, operation: Int, value: Length, timeout: Pointer, other: Pointer, extra: Flags) =>
+        k.futex(word, operation, value, timeout, other, extra);
+    218 set_tid_address(address: Pointer) => done(|| k.thread_mut().id_to_clear = address).and(Ok(k.thread().tid as u64));
+    273 set_robust_list(head: Pointer, size: Size) => k.set_robust_list(head, size);
+    274 get_robust_list(tid: Int, head: Pointer, size: Pointer) => k.get_robust_list(tid, head, size);
+    24 sched_yield() => done(|| k.scheduler.give_way());
+    // One thread runs at a time, so every kind of barrier is already in place. Command 0 asks which there are.
+    324 membarrier(command: Int, _flags: Flags) => Ok(if command == 0 { 0x7f } else { 0 });
     39 getpid() => Ok(k.process().pid as u64);
     186 gettid() => Ok(k.thread().tid as u64);
-    110 getppid() => Ok(PARENT_PID as u64);
-    // The process leads its own group and session.
-    111 getpgrp() => k.own_pid(0);
-    121 getpgid(pid: Int) => k.own_pid(pid);
-    124 getsid(pid: Int) => k.own_pid(pid);
-    109 setpgid(pid: Int, group: Int) => k.own_pid(pid).and(k.own_pid(group)).and(Ok(0));
-    112 setsid() => Err(Errno::EPERM.into());
-    102 getuid() => Ok(USER.into());
-    104 getgid() => Ok(USER.into());
-    107 geteuid() => Ok(USER.into());
-    108 getegid() => Ok(USER.into());
+    110 getppid() => Ok(k.process().parent as u64);
+    111 getpgrp() => Ok(k.process().group as u64);
+    121 getpgid(pid: Int) => k.describe_process(pid, |process| process.group);
+    124 getsid(pid: Int) => k.describe_process(pid, |process| process.session);
+    109 setpgid(pid: Int, group: Int) => zero(k.set_group(pid, group));
+    112 setsid() => k.start_session().map(|session| session as u64).map_err(Into::into);
+
+    // The user and the computer: identity.rs
+    125 capget(header: Pointer, out: Pointer) => k.get_capabilities(header, out);
+    122 setfsuid(_id: Int) => Ok(k.user.into());
+    123 setfsgid(_id: Int) => Ok(k.user.into());
+    // Addresses are never randomised, whatever is asked for.
+    135 personality(_persona: Flags) => Ok(0);
+    102 getuid() => Ok(k.user.into());
+    104 getgid() => Ok(k.user.into());
+    107 geteuid() => Ok(k.user.into());
+    108 getegid() => Ok(k.user.into());
     115 getgroups(_size: Int, _list: Pointer) => Ok(0);
     118 getresuid(real: Pointer, effective: Pointer, saved: Pointer) => k.get_ids([real, effective, saved]);
     120 getresgid(real: Pointer, effective: Pointer, saved: Pointer) => k.get_ids([real, effective, saved]);
-    105 setuid(id: Int) => zero(keep_ids(&[id]));
-    106 setgid(id: Int) => zero(keep_ids(&[id]));
-    113 setreuid(real: Int, effective: Int) => zero(keep_ids(&[real, effective]));
-    114 setregid(real: Int, effective: Int) => zero(keep_ids(&[real, effective]));
-    117 setresuid(real: Int, effective: Int, saved: Int) => zero(keep_ids(&[real, effective, saved]));
-    119 setresgid(real: Int, effective: Int, saved: Int) => zero(keep_ids(&[real, effective, saved]));
+    105 setuid(id: Int) => zero(k.keep_ids(&[id]));
+    106 setgid(id: Int) => zero(k.keep_ids(&[id]));
+    113 setreuid(real: Int, effective: Int) => zero(k.keep_ids(&[real, effective]));
+    114 setregid(real: Int, effective: Int) => zero(k.keep_ids(&[real, effective]));
+    117 setresuid(real: Int, effective: Int, saved: Int) => zero(k.keep_ids(&[real, effective, saved]));
+    119 setresgid(real: Int, effective: Int, saved: Int) => zero(k.keep_ids(&[real, effective, saved]));
     116 setgroups(_size: Int, _list: Pointer) => Err(Errno::EPERM.into());
     63 uname(out: Pointer) => k.uname(out);
     99 sysinfo(out: Pointer) => k.sysinfo(out);
@@ -236,19 +315,18 @@ system_calls! { k;
     // A negative result would be an error, so the kernel counts niceness down from 20.
     140 getpriority(_which: Int, _who: Int) => Ok((20 - k.process().niceness) as u64);
     141 setpriority(_which: Int, _who: Int, niceness: Int) => k.set_niceness(niceness);
-    143 sched_getparam(pid: Int, out: Pointer) => k.own_pid(pid).and_then(|_| zero(k.store_bytes(out, &[0; 4])));
+    143 sched_getparam(pid: Int, out: Pointer) => zero(k.process_or_own(pid).and_then(|_| k.store_bytes(out, &[0; 4])));
     146 sched_get_priority_max(policy: Int) => priorities(policy).map(|range| *range.end());
     147 sched_get_priority_min(policy: Int) => priorities(policy).map(|range| *range.start());
-    145 sched_getscheduler(pid: Int) => k.own_pid(pid).and(Ok(0));
+    145 sched_getscheduler(pid: Int) => k.describe_process(pid, |_| 0);
+    142 sched_setparam(pid: Int, parameters: Pointer) => k.set_policy(pid, 0, parameters);
+    144 sched_setscheduler(pid: Int, policy: Int, parameters: Pointer) => k.set_policy(pid, policy, parameters);
     204 sched_getaffinity(pid: Int, size: Size, out: Pointer) => k.get_affinity(pid, size, out);
     203 sched_setaffinity(pid: Int, _size: Size, set: Pointer) => k.set_affinity(pid, set);
     309 getcpu(cpu: Pointer, node: Pointer) => k.get_cpu([cpu, node]);
     157 prctl(option: Int, argument: Pointer) => k.prctl(option, argument);
     158 arch_prctl(code: Flags, address: Pointer) => k.arch_prctl(code, address);
     318 getrandom(buffer: Filled, size: Size, flags: Flags) => k.get_random(buffer, size, flags);
-    // These two tell the kernel whom to wake when a thread ends, and a lone thread leaves nobody.
-    218 set_tid_address(_address: Pointer) => Ok(k.thread().tid as u64);
-    273 set_robust_list(_head: Pointer, _size: Size) => Ok(0);
     // Libraries try this and do well without, so it would not explain a failure.
     334 rseq(_area: Pointer, _size: Size) => Err(Errno::ENOSYS.into());
 }

@@ -10,6 +10,7 @@ use crate::Signal;
 use crate::file::flags::*;
 use crate::fs::PATH_MAX;
 use crate::kernel::Kernel;
+use crate::process::State;
 use crate::wait::{Outcome, Unfinished};
 
 /// How much of a buffer is shown.
@@ -28,7 +29,7 @@ pub(super) fn line(kernel: &Kernel, number: u64, arguments: [u64; 6], outcome: O
         _ => argument(kernel, sort, value),
     });
     let result = match outcome {
-        _ if kernel.ending.is_some() => "?".into(),
+        _ if kernel.thread().state == State::Exited => "?".into(),
         Ok(address) if ["brk", "mmap", "mremap"].contains(&&*name) => format!("{address:#x}"),
         Ok(value) => (value as i64).to_string(),
         Err(Unfinished::Failed(error)) => format!("-1 {error:?} ({error})"),
@@ -44,6 +45,7 @@ fn argument(kernel: &Kernel, sort: Sort, value: u64) -> String {
         Sort::Int | Sort::At => int.to_string(),
         Sort::Long => (value as i64).to_string(),
         Sort::Size => value.to_string(),
+        Sort::Length => bits.to_string(),
         Sort::Flags => flags(bits, &[], "0"),
         Sort::Mode => format!("0{:o}", bits & 0xffff),
         Sort::Signal => Signal::new(int).map_or_else(|_| int.to_string(), |signal| format!("{signal:?}")),
@@ -69,6 +71,10 @@ fn argument(kernel: &Kernel, sort: Sort, value: u64) -> String {
             flags(bits, named![MAP_SHARED, MAP_PRIVATE, MAP_FIXED, MAP_ANONYMOUS, MAP_FIXED_NOREPLACE], "0")
         }
         Sort::Text => kernel.load_string(value, PATH_MAX).map_or_else(|_| pointer(value), |text| quoted(&text)),
+        Sort::Texts => kernel.load_strings(value).map_or_else(
+            |_| pointer(value),
+            |texts| format!("[{}]", texts.iter().map(|text| quoted(text)).collect::<Vec<_>>().join(", ")),
+        ),
         Sort::Pointer | Sort::Given | Sort::Filled => pointer(value),
     }
 }

@@ -45,7 +45,6 @@ fn other_files_get_one_line_that_says_what_they_are() {
     for (bytes, message) in [
         (&b""[..], "an empty file"),
         (b"int main() {}\r\n", "a text file"),
-        (b"#!/bin/sh\r\necho\r\n", "a script for /bin/sh\n"),
         (b"\xcf\xfa\xed\xfe\x0c\0\0\x01", "Mach-O"),
         (b"MZ\x90\0", "for Windows"),
         (&patched(18, &[183]), "64-bit ELF file for ARM"),
@@ -62,6 +61,8 @@ fn other_files_get_one_line_that_says_what_they_are() {
         outcome.failed(126, message);
         assert_eq!(outcome.stderr.lines().count(), 1, "{outcome:#?}");
     }
+    fs::write(folder.path().join("file"), "#!/bin/sh\r\necho\r\n").unwrap();
+    run(&folder, &["file"]).failed(127, "its interpreter /bin/sh\\r: no such file");
     fs::write(folder.path().join("plain"), &elf).unwrap();
     run(&folder, &["./plain"]).failed(126, "chmod +x");
     run(&folder, &["."]).failed(126, "a directory");

@@ -7,15 +7,20 @@ use super::{BUSYBOX, build};
 use crate::support::{ENGINES, finish, mini64, run};
 
 fn matches_linux(source: &str, compilers: &[&str]) {
+    matches_linux_with(source, compilers, &ENGINES.map(|engine| ["--engine", engine]));
+}
+
+/// Runs the guest once with each of the `options`.
+pub fn matches_linux_with(source: &str, compilers: &[&str], options: &[[&str; 2]]) {
     for compiler in compilers {
         let folder = build(source, compiler);
         let expected = finish(Command::new("./guest").current_dir(&folder), &[]).succeeded();
-        for engine in ENGINES {
-            let found = run(&folder, &["--engine", engine, "./guest"]).succeeded();
+        for [option, value] in options {
+            let found = run(&folder, &[option, value, "./guest"]).succeeded();
             expected
                 .lines()
                 .zip(found.lines())
-                .for_each(|(linux, ours)| assert_eq!(ours, linux, "{compiler}, {engine}"));
+                .for_each(|(linux, ours)| assert_eq!(ours, linux, "{compiler}, {option} {value}"));
             assert_eq!(found, expected);
         }
     }
@@ -66,7 +71,7 @@ fn endings_have_a_status_and_a_reason() {
         ("illegal", 132, "`ud2` (bytes 0f 0b)"),
         ("recurse", 139, "stack overflow"),
         ("alarm", 142, "Alarm clock"),
-        ("deadlock", 124, "it waits in read"),
+        ("deadlock", 124, "(guest) waits in read"),
         ("unknown", 38, "does not have: reboot"),
         ("allocate", 12, "--max-memory"),
     ] {

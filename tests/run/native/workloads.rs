@@ -17,15 +17,16 @@ fn build(linker: &str) -> TempDir {
     folder
 }
 
-/// Each static workload must print its native output on all the `engines`, with the same figures.
-fn check(folder: &Path, engines: &[&str]) {
+/// Each workload must print its native output on all the `engines`, with the same figures.
+fn check(folder: &Path, engines: &[&str], skipped: &[&str]) {
     let commands = fs::read_to_string(folder.join("commands")).unwrap();
-    let workloads = commands.lines().map(|line| line.split_once('\t').unwrap()).filter(|(name, _)| *name != "cc1");
-    assert_eq!(workloads.clone().count(), 8);
+    let workloads =
+        commands.lines().map(|line| line.split_once('\t').unwrap()).filter(|(name, _)| !skipped.contains(name));
+    assert_eq!(workloads.clone().count() + skipped.len(), 13);
     for (name, command) in workloads {
         let words = Vec::from_iter(command.split(' '));
         let native = finish(Command::new(words[0]).args(&words[1..]).current_dir(folder), &[]).succeeded();
-        assert!(!native.is_empty(), "{name}");
+        assert!(!native.is_empty() || name == "python3", "{name}");
         let figures = Vec::from_iter(engines.iter().map(|engine| {
             let outcome = run(folder, &[&["--engine", engine, "--entropy", "1", "--stats"], &words[..]].concat());
             outcome.failed(0, "\nstate ");
@@ -39,10 +40,10 @@ fn check(folder: &Path, engines: &[&str]) {
 
 #[test]
 fn linked_by_gnu_ld_they_print_their_native_output() {
-    check(build("/usr/bin/ld.bfd").path(), &["auto"]);
+    check(build("/usr/bin/ld.bfd").path(), &["auto"], &[]);
 }
 
 #[test]
 fn linked_by_mini64_they_also_run_alike_on_both_tiers() {
-    check(build(env!("CARGO_BIN_EXE_mini64-ld")).path(), &["interpreter", "auto", "auto"]);
+    check(build(env!("CARGO_BIN_EXE_mini64-ld")).path(), &["interpreter", "auto", "auto"], &["cc1", "ls", "python3"]);
 }

@@ -45,6 +45,10 @@ impl Files {
         let creation = if create.is_some() { OFlags::CREATE | OFlags::EXCL } else { OFlags::empty() };
         let flags = access | creation | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
         let file = in_parent(path, |folder, name| fs::openat(folder, name, flags, host_mode(create.unwrap_or(0))))?;
+        self.adopt(file)
+    }
+
+    pub fn adopt(&mut self, file: OwnedFd) -> Result<Reply> {
         let metadata = describe(&fs::fstat(&file)?);
         if metadata.kind != Kind::File {
             return Err(Errno::EACCES);
@@ -75,8 +79,9 @@ impl Files {
     }
 
     pub fn contents(&self, handle: Handle) -> Result<Bytes> {
-        // SAFETY: the mapping is read-only and is treated as plain bytes, to be copied into the guest at once. As
-        // with any program being loaded, the file must not be cut short at that moment.
+        // SAFETY: the mapping is read-only and is treated as plain bytes. The kernel asks only for the system's programs
+        // and libraries, and keeps the guest from writing to them. Like any running program, mini64 relies on others
+        // replacing such a file instead of overwriting it.
         Ok(Bytes::new(unsafe { memmap2::Mmap::map(self.get(handle)?) }?))
     }
 

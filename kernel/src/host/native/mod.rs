@@ -3,6 +3,7 @@
 mod files;
 mod locks;
 mod signals;
+mod sockets;
 mod streams;
 
 use std::ffi::OsStr;
@@ -12,12 +13,13 @@ use std::os::unix::fs::PermissionsExt;
 
 use super::{Bytes, Host, Reply, Request};
 use crate::errno::Result;
-use crate::{Errno, Path};
+use crate::{Errno, Path, Timestamp};
 
 /// Serves a guest from the computer that mini64 runs on.
 #[derive(Default)]
 pub struct NativeHost {
     files: files::Files,
+    sockets: sockets::Sockets,
     terminal: streams::Terminal,
     closes_output: bool,
 }
@@ -66,13 +68,23 @@ impl Host for NativeHost {
                 let private = std::fs::Permissions::from_mode(0o700);
                 real_path(tempfile::Builder::new().prefix("mini64-").permissions(private).tempdir()?.keep().as_os_str())
             }
+            Request::MakeNamelessFile => files.adopt(tempfile::tempfile()?.into()),
             Request::ReadInput(length) => streams::read(length).map(Reply::Bytes),
             Request::WriteOutput(stream, bytes) => streams::write(stream, bytes).map(Reply::Number),
             Request::CloseOutput if self.closes_output => streams::close_output().map(done),
             Request::CloseOutput => Ok(Reply::Done),
             Request::Window(stream) => streams::window(stream),
             Request::SetTerminalMode(stream, mode) => self.terminal.set_mode(stream, mode).map(done),
-            Request::Wait { input, nanoseconds } => streams::wait(input, nanoseconds),
+            Request::Wait { input, sockets, nanoseconds } => {
+                streams::wait(input, self.sockets.watch(sockets), nanoseconds)
+            }
+            Request::Suspend => self.terminal.while_restored(signals::stop_this_process).map(done),
+            Request::Now => {
+                let time = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+                Ok(Reply::Time(Timestamp { seconds: time.as_secs() as i64, nanoseconds: time.subsec_nanos() }))
+            }
+            Request::MakeSocket { is_version_6, is_stream } => self.sockets.make(is_version_6, is_stream),
+            Request::Socket(socket, request) => self.sockets.serve(socket, request),
             Request::TakeSignals => Ok(Reply::Signals(signals::take())),
             Request::Entropy => {
                 let mut key = [0; 32];

@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use crate::Signal;
 
 /// The host's number and the guest's, for each signal that is passed on.
-const FORWARDED: [(libc::c_int, Signal); 7] = [
+const FORWARDED: [(libc::c_int, Signal); 8] = [
     (libc::SIGHUP, Signal::SIGHUP),
     (libc::SIGINT, Signal::SIGINT),
     (libc::SIGQUIT, Signal::SIGQUIT),
     (libc::SIGUSR1, Signal::SIGUSR1),
     (libc::SIGUSR2, Signal::SIGUSR2),
     (libc::SIGTERM, Signal::SIGTERM),
+    (libc::SIGTSTP, Signal::SIGTSTP),
     (libc::SIGWINCH, Signal::SIGWINCH),
 ];
 
@@ -35,6 +36,17 @@ pub(super) fn catch() {
                 libc::sigaction(number, &previous, std::ptr::null_mut());
             }
         }
+    }
+}
+
+/// Returns when the process is continued.
+pub(super) fn stop_this_process() {
+    // SAFETY: as in `catch`. All zeros is the default action, which for this signal is to stop.
+    unsafe {
+        let (default, mut previous): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
+        libc::sigaction(libc::SIGTSTP, &default, &mut previous);
+        libc::raise(libc::SIGTSTP);
+        libc::sigaction(libc::SIGTSTP, &previous, std::ptr::null_mut());
     }
 }
 

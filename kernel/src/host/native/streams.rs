@@ -70,20 +70,20 @@ pub(super) fn window(stream: Stream) -> Result<Reply> {
     Ok(Reply::Window(size.ws_row, size.ws_col))
 }
 
-pub(super) fn wait(input: bool, nanoseconds: Option<u64>) -> Result<Reply> {
+pub(super) fn wait(input: bool, mut watched: Vec<PollFd>, nanoseconds: Option<u64>) -> Result<Reply> {
     // A signal that another thread takes, or that comes just before `poll`, does not end it; so it is kept short.
     const LONGEST_POLL: Duration = Duration::from_millis(200);
-    let (start, stdin) = (Instant::now(), stdio::stdin());
+    let start = Instant::now();
+    watched.extend(input.then(|| PollFd::from_borrowed_fd(stdio::stdin(), PollFlags::IN)));
     let duration = nanoseconds.map_or(Duration::MAX, Duration::from_nanos);
     let woken = |input| Reply::Woken { input, waited: start.elapsed().min(duration).as_nanos() as u64 };
     while !signals::any_arrived() {
         let left = duration.saturating_sub(start.elapsed());
         let timeout = Timespec { tv_sec: 0, tv_nsec: left.min(LONGEST_POLL).subsec_nanos().into() };
-        let watched = &mut [PollFd::new(&stdin, PollFlags::IN)][..usize::from(input)];
-        match poll(watched, Some(&timeout)) {
+        match poll(&mut watched, Some(&timeout)) {
             Ok(0) if left.is_zero() => break,
             Ok(0) | Err(HostErrno::INTR) => {}
-            Ok(_) => return Ok(woken(true)),
+            Ok(_) => return Ok(woken(input && watched.last().is_some_and(|stdin| !stdin.revents().is_empty()))),
             Err(error) => return Err(error.into()),
         }
     }
@@ -110,6 +110,19 @@ impl Terminal {
         settings.special_codes[SpecialCodeIndex::VMIN] = 1;
         settings.special_codes[SpecialCodeIndex::VTIME] = 0;
         Ok(termios::tcsetattr(descriptor(stream), OptionalActions::Now, &settings)?)
+    }
+
+    /// Gives the user's shell its own settings back for as long as `pause` takes.
+    pub fn while_restored(&mut self, pause: impl FnOnce()) -> Result<()> {
+        let Some((fd, original)) = self.original.as_ref().map(|(stream, original)| (descriptor(*stream), original))
+        else {
+            pause();
+            return Ok(());
+        };
+        let current = termios::tcgetattr(fd)?;
+        termios::tcsetattr(fd, OptionalActions::Now, original)?;
+        pause();
+        Ok(termios::tcsetattr(fd, OptionalActions::Now, &current)?)
     }
 
     pub fn restore(&mut self) -> Result<()> {

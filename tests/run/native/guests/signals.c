@@ -1,6 +1,6 @@
 #include "show.h"
 
-static char *page, spare_stack[1 << 16];
+static char *volatile page, spare_stack[1 << 16];
 static int ends[2];
 
 static void handler(int signal, siginfo_t *info, void *context) {

@@ -1,0 +1,157 @@
+//! What happens when no thread can run: the clock jumps, the host is waited for, or the machine is deadlocked.
+
+use crate::clock::Clock;
+use crate::host::{Reply, Request, Stream, ask};
+use crate::kernel::Kernel;
+use crate::process::{FIRST_PID, Thread};
+use crate::table::Id;
+use crate::wait::{Channel, Wait};
+use crate::{Ending, Printable, Signal};
+
+impl Kernel {
+    pub fn idle(&mut self) {
+        // Someone at a terminal expects a sleep to take time, and can end one that is endless.
+        let is_watched = self.is_terminal(Stream::Input) || self.is_terminal(Stream::Output);
+        if self.processes[self.first].is_stopped && (is_watched || self.console.was_told_to_stop) {
+            return self.suspend();
+        }
+        let waits: Vec<Wait> = self.scheduler.asleep.iter().filter_map(|&thread| self.wait_of(thread)).collect();
+        let is_lingering = self.first_exit.is_some();
+        let input = !is_lingering && waits.iter().any(|wait| wait.input);
+        if input && !self.is_input_timed() {
+            return self.give_input_turn();
+        }
+        let deadline = self.next_wake_up().into_iter().chain(self.next_alarm()).min();
+        let deadline = deadline.filter(|&time| time < Clock::END_OF_TIME);
+        let network = waits.iter().any(|wait| wait.network);
+        let takes_time = is_watched || self.has_network;
+        let is_over = deadline.is_none() || self.grace_end().is_some_and(|end| takes_time || Some(end) < deadline);
+        match deadline {
+            _ if is_lingering && is_over => self.end_with_first_process(),
+            Some(time) if !takes_time || time <= self.clock.now() => self.clock.skip_to(time),
+            None if !(input || network || self.awaits_signal(is_watched)) => self.end_in_deadlock(),
+            _ => self.wait_for_host(input, deadline),
+        }
+    }
+
+    fn wait_for_host(&mut self, input: bool, deadline: Option<u64>) {
+        self.read_real_clock();
+        let nanoseconds = deadline.map(|time| time.saturating_sub(self.clock.now()));
+        let request = Request::Wait { input, sockets: &self.awaited_sockets, nanoseconds };
+        let Ok(waited) = ask!(self.host, request, Reply::Woken { waited, .. } => waited) else {
+            return self.end_in_deadlock();
+        };
+        // How long someone took to type shows only if the guest set a timeout.
+        let most = nanoseconds.unwrap_or(if self.has_network { u64::MAX } else { 0 });
+        self.clock.skip_to(self.clock.now() + waited.min(most));
+        self.look_outside();
+    }
+
+    /// Takes the signals sent to mini64, and lets the threads that wait for the host try again.
+    pub fn look_outside(&mut self) {
+        self.read_real_clock();
+        for signal in ask!(self.host, Request::TakeSignals, Reply::Signals(signals) => signals).unwrap_or_default() {
+            self.take_outside_signal(signal);
+        }
+        self.awaited_sockets.clear();
+        let is_typed = self.console.is_known_to_be_timed();
+        self.wake_waiting(|wait| wait.network || wait.input && is_typed);
+    }
+
+    pub fn read_real_clock(&mut self) {
+        if self.clock.is_real
+            && let Ok(date) = ask!(self.host, Request::Now, Reply::Time(date) => date)
+        {
+            self.clock.skip_to(date.since(self.clock.origin));
+        }
+    }
+
+    /// Whether the guest seems to be waiting on purpose, for a signal from outside. Nearly every program can be
+    /// interrupted, so a handler alone does not show that.
+    fn awaits_signal(&self, is_watched: bool) -> bool {
+        let sleepers = || self.scheduler.asleep.iter().filter_map(|&id| Some((&self.threads[id], self.wait_of(id)?)));
+        let is_alone = self.scheduler.asleep.len() == 1;
+        let is_open_ended =
+            |wait: &Wait| !matches!(wait.channel, Channel::Futex(_)) && (!wait.restarts || is_alone && !is_watched);
+        let expects_signal = |thread: &Thread, wait: &Wait| {
+            let actions = &self.processes[thread.process].actions;
+            let is_caught = |signal: Signal| wait.signals.contains(signal) || actions[signal.index()].has_handler();
+            is_watched || Signal::FROM_OUTSIDE.into_iter().any(is_caught)
+        };
+        let is_content = |process| {
+            sleepers().any(|(thread, wait)| {
+                thread.process == process
+                    && (is_open_ended(&wait) && expects_signal(thread, &wait)
+                        || !is_alone && matches!(wait.channel, Channel::Children(_)))
+            })
+        };
+        // Under a shell with job control, Ctrl-C ends just the job that is stuck.
+        let has_jobs = self.terminals[self.console.terminal].foreground != self.processes[self.first].group;
+        is_watched && has_jobs || self.scheduler.asleep.iter().all(|&thread| is_content(self.threads[thread].process))
+    }
+
+    fn end_in_deadlock(&mut self) {
+        let mut sleepers = self.scheduler.asleep.clone();
+        sleepers.sort_by_key(|&thread| self.threads[thread].tid);
+        self.clues.waiters = sleepers.iter().map(|&thread| self.describe_wait(thread)).collect();
+        self.current = sleepers.first().copied().unwrap_or(self.current);
+        let is_stopped = self.wait_of(self.current).is_none();
+        self.end(Ending::Deadlocked(if is_stopped { "a stopped state".into() } else { self.thread().call_name() }));
+    }
+
+    fn describe_wait(&self, id: Id<Thread>) -> String {
+        let thread = &self.threads[id];
+        let (pid, name) = (self.processes[thread.process].pid, Printable(&thread.name));
+        let who = if thread.tid == pid { String::new() } else { format!("thread {} of ", thread.tid) };
+        let Some(wait) = self.wait_of(id) else { return format!("{who}process {pid} ({name}) is stopped") };
+        let what = match wait.channel {
+            Channel::Nothing => "a signal".into(),
+            Channel::Any => "any of its files".into(),
+            Channel::Children(_) => {
+                let children = self.processes.values().filter(|child| child.parent == pid && child.pid != FIRST_PID);
+                listed("its child", children.map(|child| child.pid))
+            }
+            Channel::Futex(address) => self.describe_futex(thread, address),
+            Channel::FileLocks => "a file lock".into(),
+            Channel::Pipe(_) => format!("a pipe{}", self.other_holders(pid, wait.channel)),
+            Channel::Socket(_) => "a socket".into(),
+            Channel::Terminal(_) => "a terminal".into(),
+            Channel::File(_) => "an event".into(),
+        };
+        let (call, rip) = (thread.call_name(), thread.registers.rip);
+        format!("{who}process {pid} ({name}) waits in {call} at {rip:#x} for {what}")
+    }
+
+    /// The kernel does not know what a futex stands for, but C libraries leave thread ids in and beside it.
+    fn describe_futex(&self, waiter: &Thread, address: u64) -> String {
+        const GLIBC_MUTEX_OWNER: u64 = 8;
+        let space = &self.memories[self.processes[waiter.process].memory].space;
+        let thread_in = |address| {
+            let mut word = [0; 4];
+            space.read(address, &mut word).ok()?;
+            let tid = i32::from_le_bytes(word);
+            self.threads.values().find(|other| other.process == waiter.process && other.tid == tid)
+        };
+        match (thread_in(address), thread_in(address.wrapping_add(GLIBC_MUTEX_OWNER))) {
+            (Some(other), _) if other.id_to_clear == address => format!("thread {} to end", other.tid),
+            (_, Some(owner)) => format!("the lock at {address:#x}, which thread {} holds", owner.tid),
+            _ => format!("the futex at {address:#x}"),
+        }
+    }
+
+    fn other_holders(&self, pid: i32, channel: Channel) -> String {
+        let mut holders = self
+            .processes
+            .values()
+            .filter(|other| {
+                other.pid != pid && other.descriptors.iter().any(|(_, file)| self.channel_of(file) == channel)
+            })
+            .map(|other| other.pid)
+            .peekable();
+        if holders.peek().is_some() { listed(" that it shares with process", holders) } else { String::new() }
+    }
+}
+
+fn listed(introduction: &str, ids: impl Iterator<Item = i32>) -> String {
+    format!("{introduction} {}", ids.map(|id| id.to_string()).collect::<Vec<_>>().join(" or "))
+}
