@@ -14,6 +14,7 @@ use object::{LittleEndian as LE, elf};
 
 use crate::diagnose::{Problem, Trouble};
 use crate::input::Rela;
+use crate::input::section::Family;
 use crate::layout::Layout;
 use crate::program::{Program, SectionId, Symbol};
 use crate::relax;
@@ -211,7 +212,7 @@ pub fn relocate(
             let offset = fixup.offset.wrapping_sub(start);
             let value = match target_plus_addend(layout, fixup) {
                 Some(target) => target.wrapping_sub(base(layout, fixup, address.wrapping_add(offset as u64))),
-                None => tombstone(program.section_name(id)),
+                None => left_out(program, id)?,
             };
             let (least, greatest) = fixup.hole.limits();
             match fixup.hole.size() {
@@ -237,7 +238,7 @@ pub fn target_plus_addend(layout: &Layout, fixup: &Fixup) -> Option<u64> {
     let target = match fixup.formula.0 {
         Target::Callee if symbol.is_preemptible => layout.stub_address(symbol.id)?,
         Target::Symbol | Target::Callee => return layout.address_plus(symbol, addend),
-        Target::Slot(kind) => layout.slot_address(kind, symbol.id)?,
+        Target::Slot(kind) => layout.address(symbol.place).and(layout.slot_address(kind, symbol.id))?,
         Target::Got => layout.got_base,
         Target::Size => layout.contents.program.size_of(symbol),
         Target::Nothing => 0,
@@ -255,6 +256,14 @@ pub fn base(layout: &Layout, fixup: &Fixup, p: u64) -> u64 {
         Base::ThreadPointer => layout.tls.end,
         Base::TlsStart => layout.tls.start,
     }
+}
+
+/// The value of a reference from section `id` to something that was left out.
+#[cold]
+fn left_out(program: &Program, id: SectionId) -> Result<u64, Trouble> {
+    // Some compilers put the exception tables of all functions in one section, those of COMDAT copies included.
+    let is_harmless = !program[id].is_loaded() || program[id].family == Family::ExceptTable;
+    if is_harmless { Ok(tombstone(program.section_name(id))) } else { Err(Trouble::Discarded) }
 }
 
 /// What debugging information gets as the address of code that was left out.

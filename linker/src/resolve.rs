@@ -42,6 +42,7 @@ pub fn resolve<'a>(
     for library in 0..resolver.program.libraries.len() {
         resolver.take_old_versions(LibraryId(library as u32));
     }
+    resolver.note_dependencies();
     Ok(resolver.program)
 }
 
@@ -75,6 +76,11 @@ impl<'a> Resolver<'a> {
         for item in items {
             match item {
                 Item::File(file) => candidates.extend(self.visit(file)?),
+                Item::Dependency(file) => {
+                    if let Ok(Parsed::Library(library)) = self.shelf.file(file) {
+                        self.begin(Visit::Dependency(library));
+                    }
+                }
                 Item::Group(items) => {
                     let mut group = self.scan(items)?;
                     self.search_group(&mut group)?;
@@ -212,6 +218,7 @@ impl<'a> Resolver<'a> {
         };
         let global = &mut self.program[id];
         global.is_in_objects = true;
+        global.is_thread_local |= symbol.st_type() == elf::STT_TLS;
         global.is_required |= state == State::Undefined;
         if symbol.st_visibility() != elf::STV_DEFAULT {
             global.restrict(symbol.st_visibility());
@@ -303,6 +310,32 @@ impl<'a> Resolver<'a> {
             self.advance(id, state, Source::Library(library_id), index);
         }
         self.take_old_versions(library_id);
+    }
+
+    /// The libraries that are loaded only for other libraries define nothing for the output, but may use its symbols.
+    fn note_dependencies(&mut self) {
+        let program = &mut self.program;
+        let mut loaded = program.libraries.clone();
+        let mut next = 0;
+        while let Some(&library) = loaded.get(next) {
+            for &name in &library.dependencies {
+                if loaded.iter().all(|it| it.soname != name) {
+                    let found = program
+                        .turns
+                        .iter()
+                        .find_map(|turn| turn.visit.unused_library().filter(|it| it.soname == name));
+                    program.has_unknown_dependencies |= found.is_none();
+                    loaded.extend(found);
+                }
+            }
+            next += 1;
+        }
+        program.dependencies = loaded.split_off(program.libraries.len());
+        for symbol in program.dependencies.clone().into_iter().flat_map(|library| &library.symbols) {
+            if let Some(id) = program.find(symbol.name.bytes) {
+                program[id].is_in_libraries = true;
+            }
+        }
     }
 
     fn take_old_versions(&mut self, library: LibraryId) {

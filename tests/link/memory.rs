@@ -1,9 +1,13 @@
 //! Linking in memory, which needs no tools and so is tested on every host.
 
-use std::{env, fs, panic};
+use std::panic::{self, AssertUnwindSafe};
+use std::{env, fs};
 
-use mini64_linker::{BuildId, Error, Input, Options, OutputKind, RUNTIME, is_linkable, link, link_with_runtime};
-use object::{Object, ObjectSymbol};
+use mini64_linker::{
+    BuildId, Compression, Error, Focus, Folding, Input, Map, Options, OutputKind, RUNTIME, Script, is_linkable, link,
+    link_and_report, link_with_runtime,
+};
+use object::{Object, ObjectSection, ObjectSymbol};
 
 fn read(name: &str) -> Vec<u8> {
     fs::read(format!("{}/programs/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
@@ -63,25 +67,15 @@ impl Xorshift {
     }
 }
 
-/// Links `files` many times, each time with some of their bytes damaged. `MINI64_MUTATIONS` sets how many times.
-pub fn survives_damage(files: &[Vec<u8>], after: &[Input]) {
+/// Makes many attempts at a link that `attempt` damages. `MINI64_MUTATIONS` sets how many.
+fn survives(attempt: impl Fn(usize, &mut Xorshift) -> Result<(), String>) {
     let rounds = env::var("MINI64_MUTATIONS").map_or(4000, |rounds| rounds.parse().unwrap());
     let mut random = Xorshift(0x6d69_6e69_3634);
     let mut linked = 0;
     for round in 0..rounds {
-        let mut files = files.to_vec();
-        let victim = random.below(files.len());
-        (0..=random.below(4)).for_each(|_| random.damage(&mut files[victim]));
-        let options = Options {
-            gc_sections: round & 1 != 0,
-            kind: [OutputKind::Executable, OutputKind::Pie][usize::from(round & 6 == 0)],
-            eh_frame_hdr: true,
-            build_id: Some(BuildId::Hash128),
-            ..Options::default()
-        };
-        match panic::catch_unwind(|| link(&[&inputs(&files), after].concat(), &options)) {
-            Ok(Ok(_)) => linked += 1,
-            Ok(Err(error)) => assert!(!error.to_string().contains(|c: char| c.is_control() && c != '\n'), "{error}"),
+        match panic::catch_unwind(AssertUnwindSafe(|| attempt(round, &mut random))) {
+            Ok(Ok(())) => linked += 1,
+            Ok(Err(error)) => assert!(!error.contains(|c: char| c.is_control() && c != '\n'), "{error}"),
             Err(_) => panic!("the linker panicked in round {round}"),
         }
     }
@@ -89,6 +83,86 @@ pub fn survives_damage(files: &[Vec<u8>], after: &[Input]) {
         (rounds / 20..rounds * 19 / 20).contains(&linked),
         "{linked} of {rounds} linked: the damage tests too little"
     );
+}
+
+/// Links in one of many ways, and prints every answer.
+fn link_somehow(inputs: &[Input], script: Script, random: &mut Xorshift) -> Result<(), String> {
+    use OutputKind::*;
+    let kind = [Executable, Executable, Executable, Pie, Shared, Relocatable][random.below(6)];
+    let mut sometimes = |odds| random.below(odds) == 0 && kind != Relocatable;
+    let mut options = Options {
+        kind,
+        script,
+        gc_sections: sometimes(2),
+        folding: sometimes(4).then_some(Folding::Safe),
+        compression: sometimes(30).then_some(Compression::Zlib),
+        eh_frame_hdr: true,
+        build_id: Some(BuildId::Hash128),
+        ..Options::default()
+    };
+    options.dynamic.packs_relocations = sometimes(3);
+    options.questions.explain = sometimes(5).then_some(Focus::OwnFiles);
+    options.questions.why_live.extend(sometimes(9).then(|| b"*a*".into()));
+    let (elf, report) = link_and_report(inputs, &options);
+    assert!(report.explanation.is_none_or(|story| story.to_string().starts_with("1. Resolution")));
+    elf.map(drop).map_err(|error| error.to_string())
+}
+
+pub fn survives_damage(files: &[Vec<u8>], after: &[Input]) {
+    survives(|_, random| {
+        let mut files = files.to_vec();
+        let victim = random.below(files.len());
+        (0..=random.below(4)).for_each(|_| random.damage(&mut files[victim]));
+        link_somehow(&[&inputs(&files), after].concat(), Script::default(), random)
+    });
+}
+
+/// Damages a script word by word, and now and then the object too.
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+pub fn survives_damaged_script(text: &[u8], object: &[u8]) {
+    const NUMBERS: [&str; 6] = ["0", "3", "-1", "0xfffffffffffff000", "(1 << 46)", "."];
+    survives(|round, random| {
+        let mut words: Vec<_> = text.split_inclusive(|byte| b" ();".contains(byte)).map(<[u8]>::to_vec).collect();
+        let numbers: Vec<_> = (0..words.len()).filter(|&index| words[index][0].is_ascii_digit()).collect();
+        let (at, other, number) = (random.below(words.len()), random.below(words.len()), random.below(numbers.len()));
+        let mut object = object.to_vec();
+        match round % 5 {
+            0 => words.swap(at, other),
+            1 => words[at] = words[other].clone(),
+            2 => random.damage(&mut object),
+            _ => {
+                let word = &mut words[numbers[number]];
+                word.splice(..word.len() - 1, NUMBERS[random.below(NUMBERS.len())].bytes());
+            }
+        }
+        let mut script = Script::default();
+        script.add(&words.concat(), &mut |_| Err("there are no files".into()))?;
+        link_somehow(&inputs(&[object]), script, random)
+    });
+}
+
+#[test]
+fn an_explanation_is_data() {
+    let files = ["main.o", "a.o", "b.o"].map(|name| (name, read(&format!("relocation/{name}"))));
+    let inputs = files.each_ref().map(|(name, bytes)| Input { name, bytes });
+    let mut options = Options::with_runtime();
+    (options.questions.explain, options.questions.map) = (Some(Focus::OwnFiles), true);
+    let (elf, report) = link_and_report(&inputs, &options);
+    let (elf, story, map) = (elf.unwrap(), report.explanation.unwrap(), report.map.unwrap());
+    let main = story.steps.iter().find(|step| step.file == "main.o").unwrap();
+    assert_eq!([&main.defined[..], &main.undefined], [&["main"][..], &["y", "x", "foo"]]);
+    assert!(story.steps.iter().any(|step| step.is_system && step.cause.as_ref().is_some_and(|it| it.symbol == "exit")));
+
+    let executable = object::File::parse(&*elf).unwrap();
+    let text = executable.section_by_name(".text").unwrap();
+    assert_eq!(story.relocations.len(), 3);
+    for hole in &story.relocations {
+        assert_eq!(hole.target.value, executable.symbol_by_name(&hole.symbol).unwrap().address());
+        assert_eq!(hole.value, hole.target.value as i64 + hole.addend - hole.base.unwrap().value as i64);
+        assert_eq!(text.data_range(hole.address, 4).unwrap().unwrap(), hole.after);
+        assert_eq!(map.part_at(hole.address).unwrap().file, "main.o");
+    }
+    assert_eq!(Map::parse(&map.to_string()), Some(map));
 }
 
 #[test]

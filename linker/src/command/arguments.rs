@@ -25,6 +25,8 @@ pub struct Arguments {
     pub output: PathBuf,
     pub folders: Vec<Vec<u8>>,
     pub default_folders: bool,
+    /// Where to look for the libraries that shared libraries need. Each may be several, with colons between them.
+    pub dependency_folders: Vec<Vec<u8>>,
     pub sysroot: Vec<u8>,
     pub response_files: Vec<PathBuf>,
     pub map_file: Option<PathBuf>,

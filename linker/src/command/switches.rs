@@ -41,9 +41,8 @@ const NO_EFFECT: &[&str] = &[
     "no-mmap-output-file",
     "no-ld-generated-unwind-info",
 ];
-/// The plug-in is for objects that hold only bytecode, and those are refused. `-rpath-link` finds the dependencies of
-/// shared libraries, which are not read.
-const NO_EFFECT_WITH_VALUE: &[&str] = &["plugin", "plugin-opt", "rpath-link", "O", "hash-size", "error-limit"];
+/// The plug-in is for objects that hold only bytecode, and those are refused.
+const NO_EFFECT_WITH_VALUE: &[&str] = &["plugin", "plugin-opt", "O", "hash-size", "error-limit"];
 const NO_EFFECT_KEYWORDS: &[&str] =
     &["combreloc", "nostart-stop-gc", "dynamic-undefined-weak", "noextern-protected-data"];
 
@@ -162,6 +161,7 @@ impl Parser {
             "no-dynamic-linker" => dynamic.interpreter = Interpreter::None,
             "h" | "soname" => dynamic.soname = Some(self.value()?),
             "rpath" => add_run_path(dynamic, self.value()?),
+            "rpath-link" => self.value().map(|folders| self.arguments.dependency_folders.push(folders))?,
             // Given a file, `-R` would borrow its symbols.
             "R" => add_run_path(dynamic, self.parsed(|path| (!as_path(path).is_file()).then(|| path.into()))?),
             "enable-new-dtags" | "disable-new-dtags" => dynamic.uses_runpath = name.starts_with("enable"),

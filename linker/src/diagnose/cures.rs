@@ -7,11 +7,12 @@ use crate::name::{demangled, without_parameters};
 use crate::program::{Program, Source, State, Visit};
 
 pub fn for_undefined(program: &Program, name: &[u8]) -> Vec<String> {
-    let cures: [&dyn Fn() -> Option<String>; 6] = [
+    let cures: [&dyn Fn() -> Option<String>; 7] = [
         &|| too_early(program, name),
         &|| private(program, name),
         &|| other_language(program, name),
         &|| usual_suspect(name),
+        &|| only_indirect(program, name),
         &|| other_parameters(program, name),
         &|| near_spelling(program, name),
     ];
@@ -44,6 +45,14 @@ fn too_early(program: &Program, name: &[u8]) -> Option<String> {
     Some(format!(
         "{library} defines `{name}', but comes too early on the command line, when nothing needs it yet: \
          put it after {later}"
+    ))
+}
+
+fn only_indirect(program: &Program, name: &[u8]) -> Option<String> {
+    let library = program.dependencies.iter().find(|library| library.defines(name))?.origin;
+    Some(format!(
+        "{library} defines `{}', but only another library names it: add it to the command line",
+        demangled(name)
     ))
 }
 

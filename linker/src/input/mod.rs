@@ -27,6 +27,8 @@ pub enum Item<'a> {
     Group(Vec<Item<'a>>),
     /// Files that count only if nothing before them has defined the entry point.
     UnlessEntryIsDefined(Vec<Item<'a>>),
+    /// A shared library that nobody named, but that the dynamic linker would load for one that was named.
+    Dependency(File<'a>),
 }
 
 /// An object, an archive or a shared library.

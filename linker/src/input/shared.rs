@@ -14,6 +14,8 @@ pub struct SharedLibrary<'a> {
     pub soname: &'a [u8],
     /// The sonames of the libraries that it needs in turn.
     pub dependencies: Vec<&'a [u8]>,
+    /// Where it says they are: folders with colons between them.
+    pub run_path: &'a [u8],
     pub symbols: Vec<SharedSymbol<'a>>,
     /// Symbols whose use deserves a warning, each with the text.
     pub warnings: Vec<(&'a [u8], &'a [u8])>,
@@ -36,7 +38,8 @@ impl SharedSymbol<'_> {
 }
 
 impl<'a> SharedLibrary<'a> {
-    pub fn parse(file: &File<'a>) -> Result<Self, Defect> {
+    /// Reads only the `.dynamic` section, and none of the symbols.
+    pub fn parse_heading(file: &File<'a>) -> Result<Self, Defect> {
         let (origin, bytes) = (file.origin(), file.bytes);
         let header = file_header(bytes, elf::ET_DYN)?;
         let sections = header.sections(LE, bytes)?;
@@ -44,6 +47,7 @@ impl<'a> SharedLibrary<'a> {
             origin,
             soname: if file.was_searched_for { origin.base_name() } else { origin.file },
             dependencies: Vec::new(),
+            run_path: b"",
             symbols: Vec::new(),
             warnings: Vec::new(),
             sections: sections.iter().as_slice(),
@@ -57,11 +61,17 @@ impl<'a> SharedLibrary<'a> {
             match entry.d_tag.get(LE) {
                 elf::DT_SONAME => library.soname = name()?,
                 elf::DT_NEEDED => library.dependencies.push(name()?),
+                elf::DT_RUNPATH | elf::DT_RPATH => library.run_path = name()?,
                 elf::DT_FLAGS_1 if value & elf::DF_1_PIE.0 != 0 => return Err(Defect::Executable),
                 _ => {}
             }
         }
+        Ok(library)
+    }
 
+    pub fn parse(file: &File<'a>) -> Result<Self, Defect> {
+        let (mut library, bytes) = (Self::parse_heading(file)?, file.bytes);
+        let sections = file_header(bytes, elf::ET_DYN)?.sections(LE, bytes)?;
         let symbols = sections.symbols(LE, bytes, elf::SHT_DYNSYM)?;
         let versions = sections.versions(LE, bytes)?.unwrap_or_default();
         library.symbols.reserve(symbols.len());
@@ -83,6 +93,10 @@ impl<'a> SharedLibrary<'a> {
             }
         }
         Ok(library)
+    }
+
+    pub fn defines(&self, name: &[u8]) -> bool {
+        self.symbols.iter().any(|symbol| symbol.name.bytes == name && symbol.is_defined())
     }
 
     /// The library does not say how a variable is aligned, so this is the most that it can need.

@@ -95,7 +95,7 @@ impl<'a> Shelf<'a> {
     fn add(&mut self, items: &'a [Item<'a>]) {
         for item in items {
             match item {
-                Item::File(file) => {
+                Item::File(file) | Item::Dependency(file) => {
                     self.positions.entry(key(file)).or_insert_with(|| {
                         self.entries.push(Entry { file, parsed: Lazy::default(), members_read: AtomicUsize::new(0) });
                         self.entries.len() - 1

@@ -232,7 +232,7 @@ impl<'a> Placer<'_, 'a> {
         let load_address = match (given_load, regions) {
             (Some(load_address), _) => load_address,
             (None, Some((_, Some(region)))) => align(self.regions[region], alignment),
-            _ if given.is_none() && stays_in_region => address.wrapping_add(self.last_shift),
+            _ if stays_in_region && address >= round.dot => address.wrapping_add(self.last_shift),
             _ => address,
         };
         (self.last_region, self.last_shift) = (regions, load_address.wrapping_sub(address));

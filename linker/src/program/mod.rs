@@ -59,6 +59,9 @@ pub struct Program<'a> {
     pub options: &'a Options,
     pub objects: Vec<Object<'a>>,
     pub libraries: Vec<&'a SharedLibrary<'a>>,
+    /// The libraries that those need in turn, and whether there are others that could not be found.
+    pub dependencies: Vec<&'a SharedLibrary<'a>>,
+    pub has_unknown_dependencies: bool,
     pub globals: Vec<Global<'a>>,
     names: NameIndex,
     /// The story of resolution.
@@ -106,6 +109,8 @@ pub struct Global<'a> {
     pub group: Option<(ObjectId, u32)>,
     /// The strictest that any object asks for.
     pub visibility: elf::SymbolVisibility,
+    /// Whether references say that it is thread-local, which matters if it stays undefined.
+    pub is_thread_local: bool,
     /// Whether any object defines it or refers to it.
     pub is_in_objects: bool,
     pub is_in_libraries: bool,
@@ -161,6 +166,15 @@ pub enum Visit<'a> {
     Library(LibraryId),
     /// A shared library that `--as-needed` passed over.
     Unneeded(&'a SharedLibrary<'a>),
+    /// A shared library that only other libraries name.
+    Dependency(&'a SharedLibrary<'a>),
+}
+
+impl<'a> Visit<'a> {
+    pub fn unused_library(self) -> Option<&'a SharedLibrary<'a>> {
+        let (Self::Unneeded(library) | Self::Dependency(library)) = self else { return None };
+        Some(library)
+    }
 }
 
 impl Global<'_> {
@@ -222,6 +236,8 @@ impl<'a> Program<'a> {
             options,
             objects: Vec::new(),
             libraries: Vec::new(),
+            dependencies: Vec::new(),
+            has_unknown_dependencies: false,
             globals: Vec::with_capacity(expected),
             names: NameIndex::with_capacity(expected),
             turns: Vec::new(),
@@ -272,6 +288,7 @@ impl<'a> Program<'a> {
                 first_user: None,
                 group: None,
                 visibility: elf::STV_DEFAULT,
+                is_thread_local: false,
                 is_in_objects: false,
                 is_in_libraries: false,
                 is_required: false,

@@ -117,6 +117,7 @@ impl<'a> Program<'a> {
                 Symbol { place: Place::Library, kind, ..Symbol::default() }
             }
             Some(_) => given.get(&id).copied().unwrap_or_default(),
+            None if global.is_thread_local => Symbol { kind: elf::STT_TLS, ..Symbol::default() },
             None => Symbol::default(),
         };
         let mut symbol = Symbol { id: id.into(), ..symbol };

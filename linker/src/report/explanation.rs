@@ -144,7 +144,9 @@ impl Step {
             }
             Visit::Archive(origin, _) => Self::new(StepKind::Archive, origin),
             Visit::Library(id) => Self::new(StepKind::Library, program[id].origin),
-            Visit::Unneeded(library) => Self::new(StepKind::UnneededLibrary, library.origin),
+            Visit::Unneeded(library) | Visit::Dependency(library) => {
+                Self::new(StepKind::UnneededLibrary, library.origin)
+            }
         };
         let changed = |test: fn(State, State) -> bool| {
             names(program, turn.changes.iter().filter(|&&(_, old, new)| test(old, new)).map(|&(id, ..)| id), focus)
@@ -162,7 +164,8 @@ fn names(program: &Program, ids: impl Iterator<Item = GlobalId>, focus: &Focus) 
 
 impl Explanation {
     pub(super) fn of_resolution(program: &Program, focus: &Focus) -> Self {
-        let mut steps: Vec<_> = program.turns.iter().map(|turn| Step::of_turn(program, turn, focus)).collect();
+        let turns = program.turns.iter().filter(|turn| !matches!(turn.visit, Visit::Dependency(_)));
+        let mut steps: Vec<_> = turns.clone().map(|turn| Step::of_turn(program, turn, focus)).collect();
         let changes = program.turns.iter().flat_map(|turn| &turn.changes);
         let was_defined: HashSet<_> = changes.clone().filter(|it| it.2 > State::Undefined).map(|it| it.0).collect();
         let left_in_u = changes.filter(|it| it.2 == State::Undefined && !was_defined.contains(&it.0)).map(|it| it.0);
@@ -175,7 +178,7 @@ impl Explanation {
             Focus::OwnFiles => None,
             Focus::Symbol(pattern) => {
                 // An archive that has the symbol is part of its story, above all if it does not give it.
-                let mut offers = program.turns.iter().map(|turn| match turn.visit {
+                let mut offers = turns.map(|turn| match turn.visit {
                     Visit::Archive(_, index) => index.iter().any(|offer| focus.includes(offer.name.bytes)),
                     Visit::Unneeded(it) => it.symbols.iter().any(|it| it.is_defined() && focus.includes(it.name.bytes)),
                     _ => false,

@@ -10,8 +10,6 @@ use crate::name::{demangled, printable};
 use crate::program::{Place, SectionId};
 
 const HEADING: &str = "Linker script and memory map";
-/// GNU ld prints this between the sections that are loaded and those that are not.
-const END_OF_LOADED: &str = "OUTPUT(";
 /// The file of the parts that the linker makes itself.
 const LINKER: &str = "<linker>";
 
@@ -94,11 +92,10 @@ impl Map {
     pub fn parse(text: &str) -> Option<Self> {
         let mut lines = text.lines().skip_while(|line| line.trim_end() != HEADING);
         lines.next()?;
-        let (mut map, mut is_loaded) = (Self::default(), true);
+        let mut map = Self::default();
         // A long name has a line to itself.
         let mut pending = None;
-        for line in lines {
-            is_loaded &= !line.starts_with(END_OF_LOADED);
+        for line in lines.filter(|line| !line.ends_with("(size before relaxing)")) {
             let (is_part, name, rest) = match (line.strip_prefix(' '), pending.take()) {
                 (Some(rest), Some((is_part, name))) if rest.starts_with(' ') => (is_part, name, rest),
                 (indented, _) => {
@@ -108,7 +105,7 @@ impl Map {
                 }
             };
             match number(rest) {
-                Some((address, rest)) => _ = map.add_line(name, (is_part, is_loaded), address, rest),
+                Some((address, rest)) => _ = map.add_line(name, is_part, address, rest),
                 None if rest.trim().is_empty() && !name.is_empty() => pending = Some((is_part, name)),
                 None => {}
             }
@@ -116,9 +113,10 @@ impl Map {
         Some(map)
     }
 
-    fn add_line(&mut self, name: &str, (is_part, is_loaded): (bool, bool), address: u64, rest: &str) -> Option<()> {
+    fn add_line(&mut self, name: &str, is_part: bool, address: u64, rest: &str) -> Option<()> {
         match (number(rest), name.to_owned()) {
             (Some((size @ 1.., _)), name) if !is_part => {
+                let is_loaded = address != 0 || self.sections.is_empty();
                 self.sections.push(MapSection { name, address, size, is_loaded, parts: Vec::new() });
             }
             (Some((size @ 1.., file)), name) if !name.is_empty() && name != "*fill*" => {
@@ -176,11 +174,7 @@ impl fmt::Display for Map {
             format!("{name}{address:#018x} {size:#10x}")
         };
         writeln!(out, "{HEADING}")?;
-        let mut was_loaded = true;
         for section in &self.sections {
-            if std::mem::replace(&mut was_loaded, section.is_loaded) != section.is_loaded {
-                writeln!(out, "{END_OF_LOADED}elf64-x86-64)")?;
-            }
             writeln!(out, "\n{}", heading(section.name.clone(), section.address, section.size))?;
             for part in &section.parts {
                 writeln!(out, "{} {}", heading(format!(" {}", part.name), part.address, part.size), part.file)?;

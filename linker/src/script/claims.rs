@@ -1,7 +1,7 @@
 //! Which rule of a script takes each input section: the first whose patterns match it.
 
 use super::pattern::matches;
-use super::{Rule, Script};
+use super::{Rule, Script, Text};
 use crate::input::Origin;
 use crate::program::{Program, SectionId};
 use crate::workers::Workers;
@@ -41,10 +41,11 @@ impl<'a> Claims<'a> {
 
 impl Script {
     pub(crate) fn rule_for(&self, origin: Origin, section: &[u8]) -> Option<u32> {
+        let is_among = |files: &[Text]| files.iter().any(|pattern| names_file(pattern, origin));
         let takes = |rule: &Rule| {
-            rule.sections.iter().any(|pattern| matches(pattern, section))
+            rule.sections.iter().any(|(pattern, excluded_files)| matches(pattern, section) && !is_among(excluded_files))
                 && names_file(&rule.file, origin)
-                && !rule.excluded_files.iter().any(|pattern| names_file(pattern, origin))
+                && !is_among(&rule.excluded_files)
         };
         self.rules.iter().position(takes).map(|number| number as u32)
     }

@@ -106,7 +106,8 @@ pub struct Output {
 pub struct Rule {
     pub file: Text,
     pub excluded_files: Vec<Text>,
-    pub sections: Vec<Text>,
+    /// Each pattern, with the files that are excluded from it alone.
+    pub sections: Vec<(Text, Vec<Text>)>,
     pub order: Order,
     /// `KEEP`: garbage collection must leave them.
     pub keeps: bool,

@@ -3,7 +3,7 @@
 use super::commands::constant;
 use super::expression::Expr;
 use super::scanner::Scanner;
-use super::{Order, Output, Parser, Rule, Statement, Step};
+use super::{Order, Output, Parser, Rule, Statement, Step, Text};
 use crate::input::section::checked_alignment;
 use crate::options::parse_hex_bytes;
 
@@ -114,8 +114,7 @@ fn fill(text: &mut Scanner) -> Result<Vec<u8>, String> {
 }
 
 fn rule(text: &mut Scanner) -> Result<Rule, String> {
-    let mut rule = Rule::default();
-    exclusions(text, &mut rule)?;
+    let mut rule = Rule { excluded_files: exclusions(text)?, ..Rule::default() };
     if order(text).is_some() {
         return Err("sorting by file name is not supported".into());
     }
@@ -123,7 +122,7 @@ fn rule(text: &mut Scanner) -> Result<Rule, String> {
     if text.eat("(") {
         section_patterns(text, &mut rule)?
     } else {
-        rule.sections.push(b"*".into())
+        rule.sections.push((b"*".into(), Vec::new()))
     }
     Ok(rule)
 }
@@ -139,18 +138,15 @@ fn section_patterns(text: &mut Scanner, rule: &mut Rule) -> Result<(), String> {
             depth += 1;
             rule.order = if rule.order == Order::AsGiven { order } else { rule.order };
         } else {
-            exclusions(text, rule)?;
-            rule.sections.push(text.word()?);
+            let excluded_files = exclusions(text)?;
+            rule.sections.push((text.word()?, excluded_files));
         }
     }
     Ok(())
 }
 
-fn exclusions(text: &mut Scanner, rule: &mut Rule) -> Result<(), String> {
-    if text.eat_keyword("EXCLUDE_FILE") {
-        rule.excluded_files.extend(text.words()?);
-    }
-    Ok(())
+fn exclusions(text: &mut Scanner) -> Result<Vec<Text>, String> {
+    if text.eat_keyword("EXCLUDE_FILE") { text.words() } else { Ok(Vec::new()) }
 }
 
 fn order(text: &mut Scanner) -> Option<Order> {

@@ -90,7 +90,7 @@ pub struct Tables {
     /// The relocation of each stub's slot.
     pub stubs: Vec<DynamicRelocation>,
     pub stub_numbers: HashMap<SymbolId, u32>,
-    /// Functions of shared libraries whose address the executable takes. Their stubs are their addresses everywhere.
+    /// Functions with stubs whose address the code takes directly. Their stubs are their addresses in every module.
     pub known_by_stub: HashSet<SymbolId>,
     pub copies: Vec<Copy>,
     pub copy_numbers: HashMap<SymbolId, u32>,

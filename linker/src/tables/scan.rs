@@ -80,7 +80,8 @@ impl Needs {
         }
         check_thread_locality(program, &fixup)?;
         if symbol.kind == elf::STT_GNU_IFUNC && !symbol.is_preemptible {
-            self.add(Need::Stub(symbol.id));
+            let is_call = fixup.formula.0 == Target::Callee;
+            self.add(if is_call { Need::Stub(symbol.id) } else { Need::StubAsAddress(symbol.id) });
         }
         let is_shared = program.options.is_shared();
         match fixup.formula {
@@ -99,10 +100,6 @@ impl Needs {
 
     fn check_symbol(&mut self, program: &Program, id: SectionId, fixup: &Fixup) -> Result<(), Trouble> {
         let symbol = fixup.symbol;
-        // Some compilers put the exception tables of all functions in one section, those of COMDAT copies included.
-        if symbol.place == Place::Discarded && program[id].family != Family::ExceptTable {
-            return Err(Trouble::Discarded);
-        }
         let Some(global) = program.as_global(symbol.id) else { return Ok(()) };
         let is_allowed = || program.options.allows_undefined() && program[global].visibility == elf::STV_DEFAULT;
         if symbol.place == Place::Nowhere && program[global].is_required && !is_allowed() {

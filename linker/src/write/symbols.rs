@@ -39,7 +39,9 @@ pub fn dynamic(layout: &Layout, part: usize, bytes: &mut [u8]) {
     let entries = dynamic.symbols[first..].iter().map(|&(id, name)| {
         let symbol = program.symbol(id);
         let (mut entry, _) = entry(layout, symbol, program.definition(symbol.id), name);
-        if let (elf::STT_GNU_IFUNC, Some(stub)) = (symbol.kind, layout.stand_in(symbol)) {
+        if let Some(stub) =
+            layout.stand_in(symbol).filter(|_| layout.contents.tables.known_by_stub.contains(&symbol.id))
+        {
             // Other modules must get the address that this one uses.
             entry.set_st_info(entry.st_bind(), elf::STT_FUNC);
             entry.st_value.set(LE, stub);

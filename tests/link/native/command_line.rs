@@ -1,5 +1,7 @@
 //! Options are honoured or refused, and inputs are found however they are named.
 
+use object::{Object, ObjectSection, ObjectSymbol};
+
 use super::{SQUARE, SQUARE_OUTPUT, Scratch, assert_contains};
 
 #[test]
@@ -42,7 +44,7 @@ fn the_same_inputs_named_in_other_ways_give_the_same_output() {
     scratch.run(&format!(
         "mini64-ld {SQUARE} -o expected; cp programs/square/*.o .
         mkdir -p 'a folder' root/lib; cp sqr.o 'a folder'; cp sqr.o $'caf\\xe9.o'; ar rc root/lib/libsqr.a sqr.o
-        ar rcT 'a folder/thin.a' 'a folder/sqr.o'; ar rc empty.a"
+        ar rcT 'a folder/thin.a' 'a folder/sqr.o'; ar rc empty.a; echo text >note; ar rcS unindexed.a note sqr.o"
     ));
     scratch.write("response", "\u{feff}start.o\r\n\r\n@inner\r\n'a folder/sqr.o' libc.a");
     scratch.write("inner", "m.o\n");
@@ -57,6 +59,7 @@ fn the_same_inputs_named_in_other_ways_give_the_same_output() {
         "start.o script -L.",
         "start.o m.o $'caf\\xe9.o' empty.a -l:libc.a --library-path .",
         "start.o m.o 'a folder/thin.a' libc.a",
+        "start.o m.o unindexed.a libc.a",
         "start.o m.o <(cat sqr.o) libc.a",
         "--sysroot=root -L=/lib start.o m.o --library=sqr libc.a",
         "--sysroot root start.o m.o -l script libc.a",
@@ -165,4 +168,14 @@ fn an_object_may_have_more_sections_than_sixteen_bits_count() {
     let chain: String = (0..66_000).map(link).collect();
     scratch.compile("many.s", &(chain + "f66000: ret\n.text\n.globl main\nmain: xor %eax, %eax; jmp f0\n"));
     scratch.expect(66_000 % 256, "mini64-ld --gc-sections start.o many.o libc.a; ./a.out");
+    // `-r` keeps them apart, and so does an executable if they are of no known family.
+    scratch.expect(66_000 % 256, "mini64-ld -r many.o -o again.o; mini64-ld start.o again.o libc.a; ./a.out");
+    scratch.run("sed s/.text.f/code/ many.s | as -o apart.o");
+    scratch.expect(66_000 % 256, "mini64-ld start.o apart.o libc.a; ./a.out");
+    for file in ["again.o", "a.out"] {
+        let bytes = scratch.read(file);
+        let file = object::File::parse(&*bytes).unwrap();
+        let section = file.section_by_index(file.symbol_by_name("f65999").unwrap().section_index().unwrap()).unwrap();
+        assert!(section.name().unwrap().ends_with("65999"));
+    }
 }

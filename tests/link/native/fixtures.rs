@@ -5,14 +5,16 @@ use super::Scratch;
 /// A compiler with its flags, and the flags to link with.
 type Build<'a> = (&'a str, &'a str);
 
-const GCC: [Build; 4] = [
+const GCC: [Build; 6] = [
     ("gcc -O2 -g -fno-pie", "-static"),
     ("gcc -O2 -g", "-static-pie"),
     ("gcc -O2 -g -fPIC -fno-plt -ffunction-sections -fdata-sections", "-static -Wl,--gc-sections"),
     ("gcc -O1 -fPIC -ffunction-sections -fdata-sections", "-static-pie -Wl,--gc-sections -s"),
+    ("gcc -O2 -g", ""),
+    ("gcc -O2 -fno-pie -ffunction-sections", "-no-pie -Wl,--gc-sections,-z,now,-z,noseparate-code"),
 ];
-const CLANG: Build = ("clang -O2 -g -fPIC", "-static");
-const MUSL: Build = ("musl-gcc -O2 -g -fPIC", "-static");
+const CLANG: [Build; 2] = [("clang -O2 -g -fPIC", "-static"), ("clang -O2 -g", "")];
+const MUSL: [Build; 2] = [("musl-gcc -O2 -g -fPIC", "-static"), ("musl-gcc -O2", "")];
 
 fn check(fixture: &str, builds: &[Build]) {
     for (compiler, link_flags) in builds {
@@ -34,7 +36,7 @@ fn check(fixture: &str, builds: &[Build]) {
 #[test]
 fn thread_local_variables() {
     check("tls", &GCC);
-    check("tls", &[CLANG, MUSL]);
+    check("tls", &[CLANG, MUSL].concat());
 }
 
 #[test]
@@ -54,13 +56,13 @@ fn indirect_functions() {
 #[test]
 fn weak_common_absolute_and_versioned_symbols() {
     check("symbols", &GCC);
-    check("symbols", &[CLANG, MUSL]);
+    check("symbols", &[CLANG, MUSL].concat());
 }
 
 #[test]
 fn constructors_run_in_order_of_priority() {
     check("constructors", &GCC);
-    check("constructors", &[CLANG]);
+    check("constructors", &CLANG);
 }
 
 #[test]
@@ -70,6 +72,9 @@ fn exceptions_and_comdat_groups() {
         &[
             ("g++ -std=c++17 -O0 -g3", "-static"),
             ("g++ -std=c++17 -O2 -gdwarf-4 -ffunction-sections", "-static-pie -Wl,--gc-sections"),
+            ("g++ -std=c++17 -O2", "-static-libstdc++ -static-libgcc"),
+            ("g++ -std=c++17 -O1 -fno-pie", "-no-pie"),
+            ("clang++ -std=c++17 -O2 -g", ""),
             ("clang++ -std=c++17 -O2 -fPIC", "-static -Wl,--gc-sections"),
         ],
     );
@@ -78,13 +83,13 @@ fn exceptions_and_comdat_groups() {
 #[test]
 fn equal_strings_are_merged() {
     check("strings", &GCC);
-    check("strings", &[CLANG, MUSL]);
+    check("strings", &[CLANG, MUSL].concat());
 }
 
 #[test]
 fn the_linker_marks_the_bounds_of_sections() {
     check("sections", &GCC);
-    check("sections", &[CLANG, MUSL]);
+    check("sections", &[CLANG, MUSL].concat());
 }
 
 #[test]
@@ -111,9 +116,10 @@ fn an_object_can_ask_for_an_executable_stack() {
 
 #[test]
 fn rustc_links_through_it() {
-    for flags in ["-g", "-g -O -Crelocation-model=static"] {
+    let static_flag = "-Ctarget-feature=+crt-static";
+    for flags in ["-g", &format!("-g {static_flag}"), &format!("-g -O -Crelocation-model=static {static_flag}")] {
         let scratch = Scratch::new();
-        let rustc = "rustc -Ctarget-feature=+crt-static -Clinker-features=-lld -Clink-arg=-Bours";
+        let rustc = "rustc -Clinker-features=-lld -Clink-arg=-Bours";
         assert_eq!(scratch.run(&format!("{rustc} {flags} fixtures/panic.rs; ./panic")), "true 2 1 true\n");
         scratch.inspect("panic");
     }

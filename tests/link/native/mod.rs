@@ -1,9 +1,16 @@
 //! Tests that drive the `mini64-ld` command and run what it makes. A missing tool fails the tests that need it.
 
+mod build_systems;
 mod command_line;
+mod cures;
+mod dynamic;
 mod errors;
+mod explanations;
 mod fixtures;
 mod lectures;
+mod relocatable;
+mod scripts;
+mod shaping;
 mod tools;
 mod workloads;
 
@@ -89,6 +96,22 @@ impl Scratch {
         let (stdout, stderr) = self.expect(0, script);
         assert_eq!(stderr, "", "{script}");
         stdout
+    }
+
+    /// Runs a script twice, with GNU ld and then with mini64-ld as `$LD` and behind a compiler's `$B`. It must print the
+    /// same both times.
+    #[track_caller]
+    fn both(&self, script: &str) -> String {
+        let gnu = self.run(&format!("LD=ld B=; {script}"));
+        assert_eq!(self.run(&format!("LD=mini64-ld B=\"-B$PWD/ours\"; {script}")), gnu, "ours, then GNU's: {script}");
+        gnu
+    }
+
+    /// Runs a script that must fail with either linker, having said each of `phrases` with mini64-ld.
+    #[track_caller]
+    fn both_refuse(&self, script: &str, phrases: &[&str]) {
+        self.expect(1, &format!("LD=ld B=; {script}"));
+        self.says(1, &format!("LD=mini64-ld B=-Bours; {script}"), phrases);
     }
 
     /// Runs a script that must end with `status`, having said each of `phrases` on stderr.

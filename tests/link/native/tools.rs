@@ -5,7 +5,7 @@ use super::{Scratch, assert_contains};
 #[test]
 fn gdb_shows_source_lines_variables_and_macros() {
     for flags in
-        ["-static", "-static-pie -ffunction-sections -Wl,--gc-sections", "-static -Wa,--compress-debug-sections"]
+        ["-static", "-static-pie -ffunction-sections -Wl,--gc-sections", "-gz", "-Wl,--compress-debug-sections=zstd"]
     {
         let scratch = Scratch::new();
         scratch.run(&format!("g++ -std=c++17 -g3 -B ours {flags} fixtures/exceptions/*.cc"));
@@ -37,7 +37,7 @@ fn compressed_debugging_information_gives_the_same_output() {
 
 #[test]
 fn strip_and_objcopy_keep_it_working() {
-    for flags in ["-static", "-static-pie", "-static -s"] {
+    for flags in ["-static", "-static-pie", "-static -s", "-pie", "-no-pie"] {
         let scratch = Scratch::new();
         let expected = scratch.run(&format!("gcc -g -B ours {flags} fixtures/tls/*.[cs]; ./a.out"));
         for tool in ["strip -o copy a.out", "objcopy a.out copy", "objcopy --strip-debug a.out copy"] {
@@ -52,7 +52,7 @@ fn strip_and_objcopy_keep_it_working() {
 fn the_output_is_the_same_with_any_number_of_threads() {
     let scratch = Scratch::new();
     scratch.run("g++ -std=c++17 -g -ffunction-sections -c fixtures/exceptions/*.cc");
-    for flags in ["-static", "-static-pie -Wl,--gc-sections"] {
+    for flags in ["-static", "-static-pie -Wl,--gc-sections", "-Wl,--icf=all", "-r"] {
         scratch.run(&format!(
             "for threads in 1 2 7; do g++ -B ours {flags} a.o b.o -Wl,--threads=$threads -o $threads; done
             cmp 1 2; cmp 1 7"

@@ -1,5 +1,7 @@
 //! Finds and opens the inputs that the command line names, and reads its scripts.
 
+mod dependencies;
+
 use std::fs::{self, Metadata};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -19,6 +21,7 @@ use crate::error::Error;
 use crate::input::archive::is_archive;
 use crate::input::{Defect, File, Item, Mode, file_header};
 use crate::name::printable;
+use crate::options::OutputKind;
 use crate::script::without_byte_order_mark;
 
 const DEFAULT_FOLDERS: [&str; 9] = [
@@ -56,6 +59,7 @@ type Bytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 enum Entry {
     File { path: PathBuf, bytes: Bytes, mode: Mode, was_searched_for: bool, thin_members: Vec<(Vec<u8>, Bytes)> },
     Group(Vec<Entry>),
+    Dependency(PathBuf, Bytes),
 }
 
 impl Entry {
@@ -68,6 +72,10 @@ impl Entry {
                 was_searched_for: *was_searched_for,
                 thin_members: thin_members.iter().map(|(name, bytes)| (&name[..], (**bytes).as_ref())).collect(),
             }),
+            Self::Dependency(path, bytes) => {
+                let (name, bytes) = (path.as_os_str().as_bytes(), (**bytes).as_ref());
+                Item::Dependency(File { name, bytes, was_searched_for: true, ..File::default() })
+            }
             Self::Group(entries) => Item::Group(entries.iter().map(Self::item).collect()),
         }
     }
@@ -88,7 +96,10 @@ impl Files {
             .iter()
             .filter_map(|path| Some((path, identity_of(path)?)))
             .for_each(|(path, it)| opener.note(path, it));
-        let entries = opener.open_all(&operands);
+        let mut entries = opener.open_all(&operands);
+        if matches!(opener.arguments.options.kind, OutputKind::Executable | OutputKind::Pie) {
+            entries.extend(opener.open_dependencies(&entries));
+        }
         Self { entries, ..opener.files }
     }
 
