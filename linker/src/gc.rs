@@ -11,7 +11,7 @@ use crate::eh_frame::Frames;
 use crate::input::Rela;
 use crate::input::section::Family;
 use crate::markers::{Marker, is_identifier};
-use crate::program::{ObjectId, PerSection, Place, Program, SectionId};
+use crate::program::{MarkerId, ObjectId, PerSection, Place, Program, SectionId};
 use crate::script::claims::Claims;
 use crate::workers::Workers;
 
@@ -35,14 +35,19 @@ pub fn live_sections(program: &Program, frames: &Frames, claims: &Claims, worker
     let mut pending = Vec::new();
     graph.roots.iter().for_each(|&(id, _)| reach(id, &mut pending));
     while !pending.is_empty() {
+        // A thread stays within the objects that it starts in, which are then in its cache.
+        pending.sort_unstable();
         let share = pending.len().div_ceil(4 * workers.count()).min(STARTS_FOR_A_SHIFT);
         let left_over = workers.map(pending.chunks(share), |starts| {
-            let mut pending = starts.to_vec();
+            let (mut near, mut far) = (Vec::from_iter(starts.iter().rev().copied()), Vec::new());
             for _ in 0..SHIFT {
-                let Some(id) = pending.pop() else { break };
-                graph.for_each_target(id, |target| reach(target, &mut pending));
+                let Some(id) = near.pop() else { break };
+                let own = &program[program[id].object].sections;
+                graph.for_each_target(id, |target| {
+                    reach(target, if own.contains(&target.0) { &mut near } else { &mut far })
+                });
             }
-            pending
+            [near, far].concat()
         });
         pending = left_over.concat();
     }
@@ -115,19 +120,29 @@ impl<'a> Graph<'a> {
             return;
         }
         let section = &self.program[id];
-        let mut keep = |place| match place {
-            Place::Section(target, _) => visit(target),
-            Place::Marker(marker) => {
-                if let Marker::StartOf(name) | Marker::EndOf(name) = self.program[marker] {
-                    self.arrays.get(name).into_iter().flatten().copied().for_each(&mut visit);
-                }
-            }
-            _ => {}
-        };
-        places(self.program, section.object, section.relocations).for_each(&mut keep);
         let ties = &self.ties[section.object.0 as usize];
         let first = ties.partition_point(|&(from, _)| from < id);
-        ties[first..].iter().take_while(|&&(from, _)| from == id).for_each(|&(_, place)| keep(place));
+        for place in places(self.program, section.object, section.relocations) {
+            self.keep(place, &mut visit);
+        }
+        for &(_, place) in ties[first..].iter().take_while(|&&(from, _)| from == id) {
+            self.keep(place, &mut visit);
+        }
+    }
+
+    #[inline(always)]
+    fn keep(&self, place: Place, visit: &mut impl FnMut(SectionId)) {
+        match place {
+            Place::Section(target, _) => visit(target),
+            Place::Marker(marker) => self.array(marker).iter().copied().for_each(visit),
+            _ => {}
+        }
+    }
+
+    #[cold]
+    fn array(&self, marker: MarkerId) -> &[SectionId] {
+        let (Marker::StartOf(name) | Marker::EndOf(name)) = self.program[marker] else { return &[] };
+        self.arrays.get(name).map_or(&[], Vec::as_slice)
     }
 }
 

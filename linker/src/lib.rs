@@ -113,6 +113,7 @@ struct InMemory;
 impl passes::Client for InMemory {
     type Sink = MemorySink;
     type Output = Vec<u8>;
+    const OWNS_THREAD: bool = false;
 
     fn open(&mut self, size: u64) -> Result<MemorySink, Error> {
         MemorySink::new(size)

@@ -35,6 +35,8 @@ pub struct Contents<'a> {
 pub trait Client: Send {
     type Sink: Sink;
     type Output: Send;
+    /// Whether the calling thread has nothing to do but this one link.
+    const OWNS_THREAD: bool;
 
     /// Makes room for the output.
     fn open(&mut self, size: u64) -> Result<Self::Sink, Error>;
@@ -48,7 +50,9 @@ pub trait Client: Send {
 pub fn link<C: Client>(items: &[Item], options: &Options, client: C, report: &mut Report) -> Result<C::Output, Error> {
     options.check()?;
     let shelf = Shelf::new(items);
-    Workers::run(options.threads, shelf.size(), |workers| run(items, &shelf, options, (client, report), workers))
+    Workers::run(options.threads, shelf.size(), C::OWNS_THREAD, |workers| {
+        run(items, &shelf, options, (client, report), workers)
+    })
 }
 
 fn run<'a, C: Client>(

@@ -10,6 +10,8 @@
 //! `call foo`, for instance, holds the distance to `foo` from the *end* of the instruction. Its hole is the last four
 //! bytes, so the compiler asks for S + A - P with A = -4.
 
+use std::slice;
+
 use object::{LittleEndian as LE, elf};
 
 use crate::diagnose::{Problem, Trouble};
@@ -95,7 +97,7 @@ pub struct Fixup<'a> {
 }
 
 /// The meaning of each type of relocation, from the x86-64 System V ABI.
-#[inline(always)]
+#[inline]
 pub fn meaning(kind: elf::RelocationType) -> Option<(Target, Base, Hole)> {
     use {Base::*, Hole::*, SlotKind::*, Target::*};
     Some(match kind {
@@ -135,104 +137,127 @@ pub fn meaning(kind: elf::RelocationType) -> Option<(Target, Base, Hole)> {
     })
 }
 
-/// Decodes `relocations`, which belong to the section `id`, and hands each to `visit`. Collects what goes wrong.
+/// Goes through `relocations`, which belong to the section `id`, and collects what goes wrong.
+///
+/// A large link has millions, nearly all of a few types and about plain symbols. `shortcut` gets the first look at those,
+/// and says whether it has dealt with them. The rest are decoded, relaxed and handed to `visit`.
 #[inline(always)]
-pub fn for_each_fixup<'a>(
+pub fn for_each_fixup<'a, State>(
     program: &'a Program,
     (id, relocations): (SectionId, &[Rela]),
-    problems: &mut Vec<Problem>,
-    mut visit: impl FnMut(&Fixup<'a>) -> Result<(), Trouble>,
+    (state, problems): (&mut State, &mut Vec<Problem>),
+    shortcut: impl Fn(&mut State, &Rela, &Symbol) -> bool,
+    mut visit: impl FnMut(&mut State, &Fixup<'a>) -> Result<(), Trouble>,
 ) {
-    let section = &program[id];
-    let symbols = program.symbols_of(section.object);
-    let mut relocations = relocations.iter();
-    while let Some(rela) = relocations.next() {
-        let (kind, offset) = (rela.r_type(LE, false), rela.r_offset.get(LE));
+    let symbols = program.symbols_of(program[id].object);
+    let mut next = 0;
+    while let Some(rela) = relocations.get(next) {
+        next += 1;
         let symbol = symbols.get(rela.r_sym(LE, false) as usize);
-        // Naming a common type as a constant gets it a copy of `visit` in which every choice has already been made.
-        let result = match (kind, symbol) {
-            (elf::R_X86_64_NONE, _) => Ok(()),
-            (_, None) => Err(Trouble::Corrupt),
-            (elf::R_X86_64_PC32 | elf::R_X86_64_PLT32, Some(symbol)) if symbol.is_plain => {
-                decode(elf::R_X86_64_PC32, rela, symbol, section.data).and_then(
-                    #[inline(always)]
-                    |it| visit(&it),
-                )
-            }
-            (elf::R_X86_64_64, Some(symbol)) if symbol.is_plain => decode(elf::R_X86_64_64, rela, symbol, section.data)
-                .and_then(
-                    #[inline(always)]
-                    |it| visit(&it),
-                ),
-            (elf::R_X86_64_32, Some(symbol)) if symbol.is_plain => decode(elf::R_X86_64_32, rela, symbol, section.data)
-                .and_then(
-                    #[inline(always)]
-                    |it| visit(&it),
-                ),
-            (_, Some(symbol)) => decode(kind, rela, symbol, section.data).and_then(|mut fixup| {
-                relax::relax(&mut fixup, section, &mut relocations, program)?;
-                visit(&fixup)
-            }),
+        if symbol.is_some_and(|symbol| symbol.is_plain && shortcut(state, rela, symbol)) {
+            continue;
+        }
+        let (kind, offset) = (rela.r_type(LE, false), rela.r_offset.get(LE));
+        let mut following = relocations[next..].iter();
+        let result = match symbol {
+            _ if kind == elf::R_X86_64_NONE => Ok(()),
+            Some(symbol) => decode(program, id, (rela, symbol), &mut following).and_then(|fixup| visit(state, &fixup)),
+            None => Err(Trouble::Corrupt),
         };
+        next = relocations.len() - following.len();
         if let Err(trouble) = result {
             problems.push(Problem { section: id, offset, kind, symbol: symbol.map(|symbol| symbol.id), trouble });
         }
     }
 }
 
-#[inline(always)]
-fn decode<'a>(kind: elf::RelocationType, rela: &Rela, symbol: &'a Symbol, data: &[u8]) -> Result<Fixup<'a>, Trouble> {
+fn decode<'a>(
+    program: &Program,
+    id: SectionId,
+    (rela, symbol): (&Rela, &'a Symbol),
+    following: &mut slice::Iter<Rela>,
+) -> Result<Fixup<'a>, Trouble> {
+    let (kind, offset, addend) = (rela.r_type(LE, false), rela.r_offset.get(LE), rela.r_addend.get(LE));
     let (target, base, hole) = meaning(kind).ok_or(Trouble::UnknownType)?;
-    let offset = rela.r_offset.get(LE);
-    if offset.saturating_add(hole.size() as u64) > data.len() as u64 {
+    if offset.saturating_add(hole.size() as u64) > program[id].data.len() as u64 {
         return Err(Trouble::Corrupt);
     }
-    let (kind, addend) = (rela.r_type(LE, false), rela.r_addend.get(LE));
-    Ok(Fixup { kind, symbol, addend, offset: offset as usize, hole, formula: Formula(target, base), rewrite: (0, &[]) })
+    let (offset, formula) = (offset as usize, Formula(target, base));
+    let mut fixup = Fixup { kind, symbol, addend, offset, hole, formula, rewrite: (0, &[]) };
+    relax::relax(&mut fixup, &program[id], following, program).map(|()| fixup)
 }
 
-/// Fills the holes in `bytes`: a copy of part of a section, from offset `start`, that will be loaded at `address`.
+/// A copy of a section, or of a part of one, whose holes are to be filled.
+pub struct Draft<'a> {
+    pub bytes: &'a mut [u8],
+    /// Where the bytes start in their section, and the address that they will be loaded at.
+    pub start: usize,
+    pub address: u64,
+}
+
 pub fn relocate(
     layout: &Layout,
     (id, relocations): (SectionId, &[Rela]),
-    (start, address): (usize, u64),
-    bytes: &mut [u8],
+    mut draft: Draft,
     problems: &mut Vec<Problem>,
 ) {
-    let program = layout.contents.program;
     for_each_fixup(
-        program,
+        layout.contents.program,
         (id, relocations),
-        problems,
-        #[inline(always)]
-        |fixup| {
-            if let (offset, code @ [_, ..]) = fixup.rewrite {
-                patch(bytes, offset.wrapping_sub(start), code)?;
-            }
-            let offset = fixup.offset.wrapping_sub(start);
-            let value = match target_plus_addend(layout, fixup) {
-                Some(target) => target.wrapping_sub(base(layout, fixup, address.wrapping_add(offset as u64))),
-                None => left_out(program, id)?,
-            };
-            let (least, greatest) = fixup.hole.limits();
-            match fixup.hole.size() {
-                0 => Ok(()),
-                _ if !(least..=greatest).contains(&(value as i64)) => Err(Trouble::Overflow(value as i64, fixup.hole)),
-                size => patch(bytes, offset, &value.to_le_bytes()[..size]),
-            }
-        },
+        (&mut draft, problems),
+        |draft, rela, symbol| draft.fill_usual_hole(layout, rela, symbol).is_some(),
+        |draft, fixup| draft.fill_any_hole(layout, id, fixup),
     );
 }
 
-#[inline(always)]
-fn patch(bytes: &mut [u8], offset: usize, new: &[u8]) -> Result<(), Trouble> {
-    let old = bytes.get_mut(offset..).and_then(|rest| rest.get_mut(..new.len())).ok_or(Trouble::Corrupt)?;
-    old.copy_from_slice(new);
-    Ok(())
+impl Draft<'_> {
+    /// Gives up at anything out of the ordinary, such as a value that does not fit.
+    #[inline(always)]
+    fn fill_usual_hole(&mut self, layout: &Layout, rela: &Rela, symbol: &Symbol) -> Option<()> {
+        let offset = usize::try_from(rela.r_offset.get(LE)).ok()?.wrapping_sub(self.start);
+        let s_plus_a = layout.address_plus(symbol, rela.r_addend.get(LE))?;
+        let p = self.address.wrapping_add(offset as u64);
+        let hole = self.bytes.get_mut(offset..)?;
+        match rela.r_type(LE, false) {
+            elf::R_X86_64_PC32 | elf::R_X86_64_PLT32 => {
+                *hole.first_chunk_mut()? = i32::try_from(s_plus_a.wrapping_sub(p) as i64).ok()?.to_le_bytes();
+            }
+            elf::R_X86_64_32 => *hole.first_chunk_mut()? = u32::try_from(s_plus_a).ok()?.to_le_bytes(),
+            elf::R_X86_64_64 => *hole.first_chunk_mut()? = s_plus_a.to_le_bytes(),
+            _ => return None,
+        }
+        Some(())
+    }
+
+    #[inline(never)]
+    fn fill_any_hole(&mut self, layout: &Layout, id: SectionId, fixup: &Fixup) -> Result<(), Trouble> {
+        if let (offset, code @ [_, ..]) = fixup.rewrite {
+            self.patch(offset, code)?;
+        }
+        let p = self.address.wrapping_add(fixup.offset.wrapping_sub(self.start) as u64);
+        let value = match target_plus_addend(layout, fixup) {
+            Some(target) => target.wrapping_sub(base(layout, fixup, p)),
+            None => left_out(layout.contents.program, id)?,
+        };
+        let (least, greatest) = fixup.hole.limits();
+        match fixup.hole.size() {
+            0 => Ok(()),
+            _ if !(least..=greatest).contains(&(value as i64)) => Err(Trouble::Overflow(value as i64, fixup.hole)),
+            // A copy of a known size is one instruction.
+            4 => self.patch(fixup.offset, &(value as u32).to_le_bytes()),
+            size => self.patch(fixup.offset, &value.to_le_bytes()[..size]),
+        }
+    }
+
+    #[inline(always)]
+    fn patch(&mut self, offset: usize, new: &[u8]) -> Result<(), Trouble> {
+        let old = self.bytes.get_mut(offset.wrapping_sub(self.start)..).and_then(|rest| rest.get_mut(..new.len()));
+        old.map(|old| old.copy_from_slice(new)).ok_or(Trouble::Corrupt)
+    }
 }
 
 /// The first two terms of a formula, or `None` if the symbol was left out of the program.
-#[inline(always)]
+#[inline]
 pub fn target_plus_addend(layout: &Layout, fixup: &Fixup) -> Option<u64> {
     let Fixup { symbol, addend, .. } = *fixup;
     let target = match fixup.formula.0 {
@@ -247,7 +272,7 @@ pub fn target_plus_addend(layout: &Layout, fixup: &Fixup) -> Option<u64> {
 }
 
 /// The last term of the formula for a hole at address `p`.
-#[inline(always)]
+#[inline]
 pub fn base(layout: &Layout, fixup: &Fixup, p: u64) -> u64 {
     match fixup.formula.1 {
         Base::Zero => 0,

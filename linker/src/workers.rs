@@ -18,13 +18,20 @@ pub struct Workers {
 
 impl Workers {
     /// Runs `link`, which has `bytes` of input. On a host without threads it all runs on the caller's.
-    pub fn run<T: Send>(threads: Option<NonZeroUsize>, bytes: usize, link: impl FnOnce(&Self) -> T + Send) -> T {
+    /// If it `enlists` the caller's thread, which saves starting one, that thread can never join another pool.
+    pub fn run<T: Send>(
+        threads: Option<NonZeroUsize>,
+        bytes: usize,
+        enlists: bool,
+        link: impl FnOnce(&Self) -> T + Send,
+    ) -> T {
         let count = match (threads, bytes / BYTES_FOR_A_THREAD) {
             (Some(threads), _) => threads.get(),
             (None, 0 | 1) => 1,
             (None, useful) => std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(useful),
         };
-        match (count > 1).then(|| ThreadPoolBuilder::new().num_threads(count).build()) {
+        let builder = ThreadPoolBuilder::new().num_threads(count);
+        match (count > 1).then(|| if enlists { builder.use_current_thread() } else { builder }.build()) {
             Some(Ok(pool)) => pool.install(|| link(&Self { count })),
             _ => link(&Self { count: 1 }),
         }

@@ -84,6 +84,7 @@ struct Command<'a> {
 impl<'a> Client for Command<'a> {
     type Sink = Output<'a>;
     type Output = ();
+    const OWNS_THREAD: bool = true;
 
     fn open(&mut self, size: u64) -> Result<Self::Sink, Error> {
         Output::create(&self.arguments.output, size, !self.arguments.options.is_relocatable())

@@ -40,7 +40,7 @@ impl<'a> Output<'a> {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let draft = Draft::create(folder, if is_executable { 0o777 } else { 0o666 });
         let output = Self { path, draft: draft.map_err(|error| failure(path, error))? };
-        output.file().map_or(Ok(()), |file| file.set_len(size)).map_err(|error| failure(path, error))?;
+        output.file().map_or(Ok(()), |file| make_room(file, size)).map_err(|error| failure(path, error))?;
         Ok(output)
     }
 
@@ -64,6 +64,15 @@ impl<'a> Output<'a> {
         };
         result.map_err(|error| failure(self.path, error))
     }
+}
+
+/// Taking the room all at once is quicker than write by write. But a huge file is mostly gaps, which need none.
+fn make_room(file: &File, size: u64) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    if size < 1 << 30 && rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, size).is_ok() {
+        return Ok(());
+    }
+    file.set_len(size)
 }
 
 impl Draft {

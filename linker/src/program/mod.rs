@@ -238,7 +238,7 @@ impl<'a> Program<'a> {
             libraries: Vec::new(),
             dependencies: Vec::new(),
             has_unknown_dependencies: false,
-            globals: Vec::with_capacity(expected),
+            globals: Vec::with_capacity(expected * 3 / 2),
             names: NameIndex::with_capacity(expected),
             turns: Vec::new(),
             duplicates: Vec::new(),

@@ -227,7 +227,8 @@ impl Explanation {
             return;
         }
         let mut written = Vec::new();
-        for_each_fixup(program, (id, program[id].relocations), &mut Vec::new(), |fixup| {
+        let (list, no_shortcut) = ((id, program[id].relocations), |_: &mut _, _: &_, _: &_| false);
+        for_each_fixup(program, list, (&mut (), &mut Vec::new()), no_shortcut, |(), fixup| {
             let name = target_name(program, fixup);
             if focus.includes(name) {
                 if written.is_empty() {

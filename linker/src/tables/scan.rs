@@ -1,7 +1,7 @@
 //! Looks through one object's relocations, to check them and to learn which table entries they need.
 
 use foldhash::HashSet;
-use object::elf;
+use object::{LittleEndian as LE, elf};
 
 use super::{DynamicRelocation, Site, SlotKind, Value};
 use crate::diagnose::{Problem, Trouble};
@@ -51,17 +51,16 @@ impl Needs {
 
     fn scan(&mut self, program: &Program, id: SectionId, relocations: &[Rela]) {
         let mut problems = std::mem::take(&mut self.problems);
-        let moves = program.options.is_position_independent();
+        let bit = |kind: elf::RelocationType| 1u64.checked_shl(kind.0).unwrap_or(0);
+        let absolute = bit(elf::R_X86_64_64) | bit(elf::R_X86_64_32) | bit(elf::R_X86_64_32S);
+        let relative = bit(elf::R_X86_64_PC32) | bit(elf::R_X86_64_PLT32);
+        let needs_nothing = if program.options.is_position_independent() { relative } else { relative | absolute };
         for_each_fixup(
             program,
             (id, relocations),
-            &mut problems,
-            #[inline(always)]
-            |fixup| match fixup.formula {
-                Formula(Target::Symbol, Base::Place) if fixup.symbol.is_plain => Ok(()),
-                Formula(Target::Symbol, Base::Zero) if fixup.symbol.is_plain && !moves => Ok(()),
-                _ => self.note(program, id, *fixup),
-            },
+            (self, &mut problems),
+            |_, rela, _| bit(rela.r_type(LE, false)) & needs_nothing != 0,
+            |needs, fixup| needs.note(program, id, fixup),
         );
         self.problems = problems;
     }
@@ -73,12 +72,12 @@ impl Needs {
     }
 
     #[inline(never)]
-    fn note(&mut self, program: &Program, id: SectionId, fixup: Fixup) -> Result<(), Trouble> {
+    fn note(&mut self, program: &Program, id: SectionId, fixup: &Fixup) -> Result<(), Trouble> {
         let symbol = fixup.symbol;
         if !symbol.is_plain {
-            self.check_symbol(program, id, &fixup)?;
+            self.check_symbol(program, id, fixup)?;
         }
-        check_thread_locality(program, &fixup)?;
+        check_thread_locality(program, fixup)?;
         if symbol.kind == elf::STT_GNU_IFUNC && !symbol.is_preemptible {
             let is_call = fixup.formula.0 == Target::Callee;
             self.add(if is_call { Need::Stub(symbol.id) } else { Need::StubAsAddress(symbol.id) });
@@ -91,7 +90,7 @@ impl Needs {
                 return Err(Trouble::NotPositionIndependent);
             }
             Formula(Target::Symbol | Target::Callee, Base::Zero | Base::Place | Base::Got) => {
-                return self.note_address(program, id, &fixup);
+                return self.note_address(program, id, fixup);
             }
             _ => {}
         }

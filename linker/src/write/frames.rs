@@ -7,7 +7,7 @@ use crate::diagnose::Problem;
 use crate::eh_frame::{CIE_POINTER, Frames};
 use crate::error::Error;
 use crate::layout::{Layout, Table};
-use crate::relocate::relocate;
+use crate::relocate::{Draft, relocate};
 
 /// The list of records ends with a length of zero.
 pub const TERMINATOR_SIZE: u64 = 4;
@@ -23,7 +23,8 @@ pub fn run(layout: &Layout, number: usize, address: u64, bytes: &mut [u8], probl
         if let Some(cie) = kept.cie {
             put(record, CIE_POINTER, &(kept.offset + CIE_POINTER as u32 - cie).to_le_bytes());
         }
-        relocate(layout, (run.id, kept.relocations), (kept.bytes.start, address + u64::from(offset)), record, problems);
+        let draft = Draft { bytes: record, start: kept.bytes.start, address: address + u64::from(offset) };
+        relocate(layout, (run.id, kept.relocations), draft, problems);
     }
 }
 

@@ -18,10 +18,9 @@ use self::sink::Sink;
 use crate::diagnose::{self, Problem};
 use crate::error::Error;
 use crate::layout::{Chunk, Content, Layout, OutputSection, Table};
-use crate::relocate::relocate;
+use crate::relocate::{Draft, relocate};
 use crate::workers::Workers;
 
-const BATCH_SIZE: u64 = 256 << 10;
 /// A longer stretch of zeros is not written at all.
 const LONGEST_GAP: u64 = 64 << 10;
 
@@ -55,6 +54,8 @@ struct Batch<'a> {
 fn batches<'a>(layout: &'a Layout) -> Vec<Batch<'a>> {
     let mut sections: Vec<_> = layout.sections.iter().filter(|section| section.file_size() > 0).collect();
     sections.sort_by_key(|section| section.file_offset);
+    // Larger writes cost the system less, but there must be enough of them to share out evenly.
+    let batch_size = (layout.file_size / 24).clamp(64 << 10, 1 << 20);
     let mut batches: Vec<Batch> = Vec::new();
     for section in sections {
         let mut first = None;
@@ -66,7 +67,7 @@ fn batches<'a>(layout: &'a Layout) -> Vec<Batch<'a>> {
             }
             match batches.last().map(|last| (last.start, last.end)) {
                 Some((_, end)) if !(end..=end + LONGEST_GAP).contains(&start) => batches.push(Batch::at(start)),
-                Some((begin, end)) if start + chunk.size - begin > BATCH_SIZE => batches.push(Batch::at(end)),
+                Some((begin, end)) if start + chunk.size - begin > batch_size => batches.push(Batch::at(end)),
                 Some(_) => {}
                 None => batches.push(Batch::at(start)),
             }
@@ -146,8 +147,7 @@ impl<'a> Writer<'a> {
                 relocate(
                     layout,
                     (id, layout.contents.program[id].relocations),
-                    (0, address),
-                    bytes,
+                    Draft { bytes, start: 0, address },
                     &mut self.problems,
                 );
             }
