@@ -34,6 +34,7 @@ pub struct Arguments {
     pub dependency_file: Option<PathBuf>,
     pub fatal_warnings: bool,
     pub show_version: bool,
+    pub forks: bool,
 }
 
 #[derive(Clone)]
@@ -79,7 +80,13 @@ pub fn parse(arguments: impl Iterator<Item = Vec<u8>>) -> Result<Request, String
     } else if asks(b"-version") {
         return Ok(Request::Version);
     }
-    let arguments = Arguments { output: "a.out".into(), default_folders: true, response_files, ..Arguments::default() };
+    let arguments = Arguments {
+        output: "a.out".into(),
+        default_folders: true,
+        forks: true,
+        response_files,
+        ..Arguments::default()
+    };
     let mut parser = Parser { words: words.into_iter(), arguments, ..Parser::default() };
     let mut options = Options::default();
     while let Some(word) = parser.words.next() {

@@ -7,6 +7,8 @@ mod files;
 mod output;
 mod response;
 mod switches;
+#[cfg(target_os = "linux")]
+mod undertaker;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
@@ -33,16 +35,16 @@ const VERSION: &str = concat!("mini64-ld v", env!("CARGO_PKG_VERSION"), " (compa
 ///
 /// The status is 0 on success, 1 if the link failed, and 2 if the command line is wrong or asks for what is not there.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    run_until(arguments, || ())
+    run_command(arguments, false)
 }
 
 /// Like [`run`], but it ends the process, which is quicker than cleaning up after a link.
 pub fn run_and_exit(arguments: impl IntoIterator<Item = OsString>) -> ! {
-    std::process::exit(run_until(arguments, || std::process::exit(0)).into())
+    std::process::exit(run_command(arguments, true).into())
 }
 
-/// Calls `on_success` as soon as a link has nothing left to do but free its memory.
-fn run_until(arguments: impl IntoIterator<Item = OsString>, on_success: fn()) -> u8 {
+/// If it `may_exit`, it does so as soon as a link has nothing left to do but free its memory.
+fn run_command(arguments: impl IntoIterator<Item = OsString>, may_exit: bool) -> u8 {
     let mut arguments = match arguments::parse(arguments.into_iter().map(OsString::into_vec)) {
         Ok(Request::Help) => return print(include_str!("help.txt")),
         Ok(Request::Version) => return print(VERSION),
@@ -62,7 +64,7 @@ fn run_until(arguments: impl IntoIterator<Item = OsString>, on_success: fn()) ->
     }
     let mut report = Report::default();
     let Err(error) = Error::check(std::mem::take(&mut files.errors)).and_then(|()| {
-        let client = Command { arguments: &arguments, files: &files, on_success };
+        let client = Command { arguments: &arguments, files: &files, may_exit, size: 0 };
         passes::link(&files.items(), &arguments.options, client, &mut report)
     }) else {
         return 0;
@@ -78,7 +80,9 @@ fn run_until(arguments: impl IntoIterator<Item = OsString>, on_success: fn()) ->
 struct Command<'a> {
     arguments: &'a Arguments,
     files: &'a Files,
-    on_success: fn(),
+    may_exit: bool,
+    /// Of the output.
+    size: u64,
 }
 
 impl<'a> Client for Command<'a> {
@@ -87,6 +91,7 @@ impl<'a> Client for Command<'a> {
     const OWNS_THREAD: bool = true;
 
     fn open(&mut self, size: u64) -> Result<Self::Sink, Error> {
+        self.size = size;
         Output::create(&self.arguments.output, size, !self.arguments.options.is_relocatable())
     }
 
@@ -97,9 +102,24 @@ impl<'a> Client for Command<'a> {
             return Err(Error::file(shown(&self.arguments.output), "not written, because of --fatal-warnings"));
         }
         answers::list_dependencies(self.arguments, &self.files.paths)?;
+        if self.may_exit { self.publish_and_exit(output) } else { output.publish() }
+    }
+}
+
+impl Command<'_> {
+    fn publish_and_exit(&self, output: Output) -> Result<(), Error> {
+        /// After a smaller link there is too little to clear up to be worth a process.
+        const WORTH_FORKING: u64 = 512 << 10;
+        let forks = cfg!(target_os = "linux") && self.arguments.forks && self.size >= WORTH_FORKING;
+        // While the old output is open, removing its name does not free it.
+        let _old_output = forks.then(|| output.open_old());
         output.publish()?;
-        (self.on_success)();
-        Ok(())
+        let _ = io::stdout().flush();
+        #[cfg(target_os = "linux")]
+        if forks {
+            undertaker::hire();
+        }
+        std::process::exit(0)
     }
 }
 

@@ -53,6 +53,11 @@ impl<'a> Output<'a> {
         }
     }
 
+    /// The file that this one will replace.
+    pub fn open_old(&self) -> Option<File> {
+        self.file().and_then(|_| File::open(self.path).ok())
+    }
+
     pub fn publish(self) -> Result<(), Error> {
         // Renaming *over* a file would make ext4 stop and write the new one to the disk.
         remove(self.path);

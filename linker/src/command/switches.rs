@@ -209,6 +209,7 @@ impl Parser {
                 options.threads =
                     Some(self.parsed(|it| NonZeroUsize::new(parse_number(it)?.min(MAX_THREADS) as usize))?);
             }
+            "fork" | "no-fork" => self.arguments.forks = on,
             "no-threads" => options.threads = Some(NonZeroUsize::MIN),
             _ if NO_EFFECT_WITH_VALUE.contains(&name) => _ = self.value()?,
             _ if NO_EFFECT.contains(&name) => self.attached = None,

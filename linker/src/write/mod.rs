@@ -12,6 +12,8 @@ pub mod sink;
 mod symbols;
 mod tables;
 
+use std::cmp::Reverse;
+
 use object::pod;
 
 use self::sink::Sink;
@@ -82,6 +84,8 @@ fn batches<'a>(layout: &'a Layout) -> Vec<Batch<'a>> {
             }
         }
     }
+    // A huge chunk must not be left until the other threads have nothing to do.
+    batches.sort_by_key(|batch| Reverse((batch.end - batch.start) / (2 * batch_size)));
     batches
 }
 

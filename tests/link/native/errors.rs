@@ -57,6 +57,15 @@ fn a_link_that_is_killed_while_writing_leaves_the_old_output_whole() {
     // The limit on file size kills it with SIGXFSZ after the first kibibyte.
     scratch.expect(128 + 25, &format!("mini64-ld {SQUARE}; ulimit -f 1; mini64-ld -s {SQUARE}"));
     assert_eq!(scratch.run("./a.out"), SQUARE_OUTPUT);
+    assert!(!scratch.run("ls -A").contains(".mini64-ld"));
+}
+
+#[test]
+fn the_output_can_be_run_the_moment_the_linker_has_exited() {
+    let scratch = Scratch::new();
+    let script = "gcc -c workloads/hello.c; for _ in {1..30}; do gcc -Bours -static hello.o; ./a.out; done | uniq
+        gcc -Bours -static hello.o -Wl,--no-fork -o unforked; cmp a.out unforked";
+    assert_eq!(scratch.run_quietly(script), "hello\n");
 }
 
 #[test]

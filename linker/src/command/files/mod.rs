@@ -149,8 +149,8 @@ impl Opener<'_> {
         for folder in 0..self.folders.len() {
             for candidate in &candidates {
                 let path = self.folders[folder].join(as_path(candidate));
-                if path.is_file() {
-                    let file = self.read(&path)?;
+                if let Some(metadata) = fs::metadata(&path).ok().filter(Metadata::is_file) {
+                    let file = self.read_found(&path, Ok(metadata))?;
                     if !is_for_another_machine((*file.0).as_ref()) {
                         return self.add_file(&path, file, mode, true);
                     }
@@ -275,8 +275,12 @@ impl Opener<'_> {
     }
 
     fn read(&mut self, path: &Path) -> Result<(Bytes, Identity), Error> {
+        self.read_found(path, fs::metadata(path))
+    }
+
+    fn read_found(&mut self, path: &Path, metadata: io::Result<Metadata>) -> Result<(Bytes, Identity), Error> {
         let unreadable = |error| Error::file(shown(path), format!("cannot be read: {error}"));
-        let metadata = fs::metadata(path).map_err(unreadable)?;
+        let metadata = metadata.map_err(unreadable)?;
         let identity = identity(&metadata);
         if !self.known.contains_key(&identity) {
             self.note(path, identity);
