@@ -30,6 +30,7 @@ mod builder;
 pub use builder::{Builder, default_root};
 pub use kernel::{Config, Ending, Machine, Mount, StartError, Stop};
 pub use mini64_cpu as cpu;
+pub use mini64_inspect as inspect;
 pub use mini64_kernel as kernel;
 pub use mini64_linker as linker;
 pub use mini64_loader as loader;

@@ -6,6 +6,8 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use cli::inspect::measure::{bench, compare, order};
+use cli::inspect::{debug, gdb, pictures};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,12 +39,37 @@ enum Command {
         #[arg(value_name = "GCC-ARGS", trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// Draw a program's address space at some moment of its run
+    Map(pictures::MapArguments),
+    /// Draw its stack frames, slot by slot
+    Stack(pictures::StackArguments),
+    /// Step through it, forwards and backwards
+    Debug(debug::Arguments),
+    /// Open gdb on it
+    Gdb(gdb::Arguments),
+    /// Wait for gdb or lldb to connect to it
+    Gdbserver(gdb::ServerArguments),
+    /// Count what its run costs, exactly and repeatably
+    Bench(bench::Arguments),
+    /// Measure several builds of it side by side
+    Compare(compare::Arguments),
+    /// List the functions that it runs, for a linker's --symbol-ordering-file
+    Order(order::Arguments),
 }
 
 fn main() -> ExitCode {
-    ExitCode::from(match Arguments::parse().command {
-        Command::Run(arguments) => cli::run::run(&arguments).unwrap_or_else(cli::Failure::report),
-        Command::Cc { arguments } => cli::cc::run(&arguments).unwrap_or_else(cli::Failure::report),
-        Command::Link { arguments } => mini64::linker::run(arguments),
-    })
+    let status = match Arguments::parse().command {
+        Command::Run(arguments) => cli::run::run(&arguments),
+        Command::Link { arguments } => Ok(mini64::linker::run(arguments)),
+        Command::Cc { arguments } => cli::cc::run(&arguments),
+        Command::Map(arguments) => pictures::map(&arguments),
+        Command::Stack(arguments) => pictures::stack(&arguments),
+        Command::Debug(arguments) => debug::run(&arguments),
+        Command::Gdb(arguments) => gdb::attach(&arguments),
+        Command::Gdbserver(arguments) => gdb::serve(&arguments),
+        Command::Bench(arguments) => bench::run(&arguments),
+        Command::Compare(arguments) => compare::run(&arguments),
+        Command::Order(arguments) => order::run(&arguments),
+    };
+    ExitCode::from(status.unwrap_or_else(cli::Failure::report))
 }

@@ -96,7 +96,7 @@ impl Processor {
         memory: &mut AddressSpace,
         clock: u64,
         budget: u64,
-        observer: Option<&mut dyn Observer>,
+        mut observer: Option<&mut dyn Observer>,
     ) -> Run {
         let budget = i64::try_from(budget).unwrap_or(i64::MAX);
         let core = &mut self.tiers.interpreter().core;
@@ -104,40 +104,47 @@ impl Processor {
         core.registers.clone_from(registers);
         core.registers[Register::Zero] = 0;
         (core.budget, core.final_clock) = (budget, clock.wrapping_add(budget as u64));
-        core.observed = observer.is_some().then(Vec::new);
-        if observer.is_some() {
+        core.recorder.is_on = observer.is_some();
+        if core.recorder.is_on {
             core.ranges.forget(|_| true);
+            core.recorder.start(registers.rip);
         }
 
-        let stop = self.run_until_stop(observer);
+        let stop = self.run_until_stop(&mut observer);
 
         let core = &mut self.tiers.interpreter().core;
+        if let Some(observer) = observer {
+            core.recorder.stop(core.registers.rip, core.budget);
+            core.recorder.drain(observer, core.final_clock);
+        }
         std::mem::swap(memory, &mut core.memory);
         registers.clone_from(&core.registers);
         Run { instructions: (budget - core.budget) as u64, stop }
     }
 
-    fn run_until_stop(&mut self, mut observer: Option<&mut dyn Observer>) -> Stop {
+    fn run_until_stop(&mut self, observer: &mut Option<&mut dyn Observer>) -> Stop {
         loop {
             self.tiers.catch_up();
             let interpreter = self.tiers.interpreter();
             let is_trapping = interpreter.core.registers.flags.control & TRAP != 0;
             let (core, passes) = (&mut interpreter.core, std::mem::take(&mut self.passes_breakpoint));
             let is_marked = core.breakpoints.contains(&core.registers.rip);
-            match (core.pause.take(), observer.as_deref_mut()) {
-                (Some(Pause::Stop(stop)), _) => return stop,
+            if let Some(observer) = observer.as_deref_mut().filter(|_| core.recorder.is_full()) {
+                core.recorder.drain(observer, core.final_clock);
+            }
+            match core.pause.take() {
+                Some(Pause::Stop(stop)) => return stop,
                 _ if core.memory.was_touched() => return Stop::Watched,
                 _ if is_marked && !passes && core.budget > 0 => return Stop::Marked,
-                (_, observer) if is_trapping => {
-                    interpreter.run_uncached(observer);
+                _ if is_trapping => {
+                    interpreter.run_uncached();
                     if !matches!(interpreter.core.pause, Some(Pause::Stop(_))) {
                         interpreter.core.pause = Some(Pause::Stop(Stop::SingleStep));
                     }
                 }
-                (_, observer) if is_marked => interpreter.run_uncached(observer),
-                (Some(Pause::Uncached), observer) => interpreter.run_uncached(observer),
-                (_, Some(observer)) => interpreter.run_observed(observer),
-                (_, None) => self.tiers.run(),
+                _ if is_marked => interpreter.run_uncached(),
+                Some(Pause::Uncached) => interpreter.run_uncached(),
+                _ => self.tiers.run(),
             }
         }
     }

@@ -72,6 +72,7 @@ impl Machine {
                 return Stop::Paused;
             }
             let slice = kernel.instructions_allowed().min(limit - kernel.clock.instructions);
+            observer.iter_mut().for_each(|observer| observer.switch_to(kernel.process().pid, kernel.thread().tid));
             let memory = kernel.process().memory;
             let (registers, space) =
                 (&mut kernel.threads[kernel.current].registers, &mut kernel.memories[memory].space);

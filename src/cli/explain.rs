@@ -19,8 +19,13 @@ pub const ROOT_ADVICE: &str = if cfg!(all(target_os = "linux", target_arch = "x8
 const WAITERS_SHOWN: usize = 32;
 
 pub fn ending(machine: &Machine, name: &str, ending: &Ending) {
+    aftermath(machine, name, ending, headline(machine, name, ending));
+}
+
+/// Says how the guest ended, unless that is plain. Returns whether it failed.
+pub fn headline(machine: &Machine, name: &str, ending: &Ending) -> bool {
     let (clues, rip) = (machine.clues(), machine.registers().rip);
-    let has_failed = match ending {
+    match ending {
         Ending::Exited(status) => *status != 0,
         // Like a shell, say nothing of Ctrl-C or of a reader that had read enough.
         Ending::Killed(Signal::SIGINT | Signal::SIGPIPE, None) => false,
@@ -43,7 +48,12 @@ pub fn ending(machine: &Machine, name: &str, ending: &Ending) {
             ));
             false
         }
-    };
+    }
+}
+
+/// What the run has left behind and, if it `has_failed`, what it was refused.
+pub fn aftermath(machine: &Machine, name: &str, ending: &Ending, has_failed: bool) {
+    let clues = machine.clues();
     if has_failed {
         machine.refusals().iter().for_each(refusal);
         if !clues.missing_calls.is_empty() {

@@ -107,7 +107,7 @@ fn describe(outcome: &Outcome, seeds: &[u64], usual: &Outcome) -> String {
     format!("  {noun} {listed}{more}: {}", Vec::from_iter(differences.into_iter().flatten()).join("; "))
 }
 
-fn first_difference(stream: &str, found: &[u8], usual: &[u8]) -> Option<String> {
+pub fn first_difference(stream: &str, found: &[u8], usual: &[u8]) -> Option<String> {
     fn lines(text: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
         text.split_inclusive(|&byte| byte == b'\n').map(Some).chain([None])
     }

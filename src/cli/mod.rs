@@ -3,7 +3,10 @@
 pub mod cc;
 mod explain;
 mod explore;
+pub mod inspect;
+mod link_map;
 mod options;
+mod output;
 mod program;
 pub mod run;
 mod stats;
@@ -18,6 +21,9 @@ mod status {
     pub const LINK_ERROR: u8 = 1;
     /// Runs that should have been alike were not.
     pub const DIFFERENT: u8 = 1;
+    pub const USAGE: u8 = 2;
+    /// A figure has grown past its limit.
+    pub const REGRESSION: u8 = 3;
     pub const LIMIT: u8 = 124;
     pub const FAILED: u8 = 125;
     pub const NOT_EXECUTABLE: u8 = 126;
@@ -45,6 +51,10 @@ impl Failure {
         Failure { status, error }
     }
 
+    fn context(self, context: String) -> Failure {
+        Failure::new(self.status, self.error.context(context))
+    }
+
     /// Tells the user, and returns the exit status.
     pub fn report(self) -> u8 {
         say(format_args!("{:#}", self.error));
@@ -66,4 +76,9 @@ fn say(message: impl Display) {
 fn print_line(line: impl Display) {
     // If standard error is closed there is nobody to tell, and the exit status must still be the guest's.
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Shows what a guest printed, when standard output is for a report.
+fn print_bytes(captured: &mini64::kernel::host::Captured) {
+    let _ = std::io::stderr().write_all(&[&captured.output[..], &captured.error].concat());
 }

@@ -5,12 +5,12 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::anyhow;
-use mini64::kernel::host::{Host, NativeHost};
+use mini64::kernel::host::{Bytes, Host};
 use mini64::kernel::{Config, Machine, Printable, Program, StartError};
 use mini64::linker;
 
-use super::options::MachineOptions;
-use super::{Failure, explain, say, stats, status};
+use super::link_map::{self, Origins};
+use super::{Failure, explain, say, status};
 
 /// What a program that was linked in memory is called, as a linker's output is by default.
 const LINKED_NAME: &str = "a.out";
@@ -22,20 +22,37 @@ pub struct Guest {
     /// From the program's own name on.
     pub arguments: Vec<OsString>,
     /// The executable, if it was linked in memory.
-    pub elf: Option<Vec<u8>>,
+    pub elf: Option<Bytes>,
+    /// Which input each part of it came from, if that is known.
+    pub origins: Origins,
 }
 
 impl Guest {
     /// `words` is a program and its arguments; or objects and archives, and after `--` the arguments.
     pub fn prepare(words: &[OsString]) -> Result<Guest, Failure> {
-        let (elf, arguments) = if is_linkable(&words[0]) {
+        let (elf, origins, arguments) = if is_linkable(&words[0]) {
             let mut parts = words.splitn(2, |word| word == "--");
-            let elf = link(parts.next().unwrap_or_default())?;
-            (Some(elf), [&[LINKED_NAME.into()], parts.next().unwrap_or_default()].concat())
+            let (elf, origins) = link(parts.next().unwrap_or_default())?;
+            (Some(Bytes::new(elf)), origins, [&[LINKED_NAME.into()], parts.next().unwrap_or_default()].concat())
         } else {
-            (None, words.to_vec())
+            (None, Origins::new(), words.to_vec())
         };
-        Ok(Guest { name: Printable(arguments[0].as_bytes()).to_string(), arguments, elf })
+        Ok(Guest { name: Printable(arguments[0].as_bytes()).to_string(), arguments, elf, origins })
+    }
+
+    /// An executable or an object that will not be started by its own path, so that it can be given another name.
+    pub fn in_memory(path: &std::path::Path) -> Result<Guest, Failure> {
+        let mut guest = Guest::prepare(&[path.into()])?;
+        let unreadable = |error| Failure::new(status::NOT_FOUND, anyhow!("{}: {error}", guest.name));
+        if guest.elf.is_none() {
+            guest.elf = Some(Bytes::new(std::fs::read(path).map_err(unreadable)?));
+        }
+        Ok(guest)
+    }
+
+    /// What the tools that look inside it start from.
+    pub fn symbols(&self) -> mini64::inspect::Program {
+        mini64::inspect::Program::new(self.elf.clone(), self.origins.clone())
     }
 
     pub fn start(&self, config: &Config, host: Box<dyn Host>) -> Result<Machine, Failure> {
@@ -55,15 +72,6 @@ impl Guest {
     }
 }
 
-/// Starts the program that `words` name with the user's own streams and signals.
-///
-/// Returns the machine, and what messages call its program.
-pub fn start(words: &[OsString], options: &MachineOptions) -> Result<(Machine, String), Failure> {
-    let guest = Guest::prepare(words)?;
-    let host = Box::new(NativeHost::default().forward_signals().forward_closing(!stats::needs_stdout(options)));
-    Ok((guest.start(&options.config(&guest.arguments)?, host)?, guest.name))
-}
-
 fn is_linkable(path: &OsStr) -> bool {
     let mut start = Vec::with_capacity(64);
     // Opening a named pipe would wait for a writer.
@@ -72,7 +80,7 @@ fn is_linkable(path: &OsStr) -> bool {
         && linker::is_linkable(&start)
 }
 
-fn link(paths: &[OsString]) -> Result<Vec<u8>, Failure> {
+fn link(paths: &[OsString]) -> Result<(Vec<u8>, Origins), Failure> {
     let failure = |error| Failure::new(status::LINK_ERROR, error);
     let mut files = Vec::new();
     for path in paths {
@@ -85,7 +93,9 @@ fn link(paths: &[OsString]) -> Result<Vec<u8>, Failure> {
         files.push((name, bytes));
     }
     let inputs: Vec<_> = files.iter().map(|(name, bytes)| linker::Input { name, bytes }).collect();
-    let linked = linker::link_with_runtime(&inputs).map_err(|error| failure(error.into()))?;
-    linked.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
-    Ok(linked.elf)
+    let mut options = linker::Options::with_runtime();
+    options.questions.map = true;
+    let (elf, report) = linker::link_and_report(&inputs, &options);
+    report.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    Ok((elf.map_err(|error| failure(error.into()))?, report.map.as_ref().map(link_map::origins).unwrap_or_default()))
 }

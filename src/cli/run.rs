@@ -2,11 +2,16 @@
 
 use std::ffi::OsString;
 
-use mini64::kernel::Stop;
+use mini64::inspect::history::History;
+use mini64::inspect::{Session, is_crash};
+use mini64::kernel::host::NativeHost;
+use mini64::kernel::{Checkpoint, Ending, Machine, Stop};
 
+use super::inspect::{self, SyntaxOption};
 use super::options::MachineOptions;
-use super::stats::Report;
-use super::{Failure, explain, explore, print_line, program, status};
+use super::program::Guest;
+use super::stats::{self, Report};
+use super::{Failure, explain, explore, print_line, status};
 
 const USAGE: &str = "\
 mini64 run [OPTIONS] PROGRAM [ARGS]...
@@ -37,31 +42,55 @@ pub struct Arguments {
     #[arg(long, value_name = "N", conflicts_with_all = ["live", "net", "strace", "stats", "stats_json"])]
     explore: Option<u64>,
 
+    #[command(flatten)]
+    syntax: SyntaxOption,
+
     /// An x86-64 Linux executable and its arguments, or objects and archives to link with the built-in C library
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     words: Vec<OsString>,
 }
 
 /// Returns the exit status.
-pub fn run(Arguments { machine: options, explore, words }: &Arguments) -> Result<u8, Failure> {
+pub fn run(Arguments { machine: options, explore, syntax, words }: &Arguments) -> Result<u8, Failure> {
+    let guest = Guest::prepare(words)?;
+    let config = options.config(&guest.arguments)?;
     if let Some(count) = *explore {
-        let guest = program::Guest::prepare(words)?;
-        return explore::explore(&guest, options.config(&guest.arguments)?, count, options.max_instructions);
+        return explore::explore(&guest, config, count, options.max_instructions);
     }
-    let (mut machine, name) = program::start(words, options)?;
+    let host = NativeHost::default().forward_signals().forward_closing(!stats::needs_stdout(options));
+    let mut machine = guest.start(&config, Box::new(host))?;
     let report = Report::prepare(options, words)?;
     if options.strace {
         machine.trace(|line| print_line(line));
     }
-    let ending = match machine.run(options.max_instructions.unwrap_or(u64::MAX), None) {
-        Stop::Ended(ending) => ending,
-        Stop::Paused => machine.halt(),
-        Stop::CannotReplay(error) => return Err(anyhow::Error::from(error).into()),
-    };
+    let (ending, start) = run_to_end(&mut machine, options.max_instructions.unwrap_or(u64::MAX))?;
     let status = if machine.clues().lost_writes.is_empty() { status::of(&ending) } else { status::FAILED };
-    explain::ending(&machine, &name, &ending);
-    report.write(&machine, status)?;
+    let has_failed = explain::headline(&machine, &guest.name, &ending);
+    let mut session =
+        Session { history: History::resume(machine, start, Some(ending.clone())), program: guest.symbols() };
+    if is_crash(&ending) || ending == Ending::Halted {
+        inspect::explain_crash(&mut session, syntax.get());
+    }
+    explain::aftermath(session.history.machine(), &guest.name, &ending, has_failed);
+    report.write(session.history.machine(), status)?;
     // The host frees it all at once, and faster.
-    std::mem::forget(machine);
+    std::mem::forget(session);
     Ok(status)
+}
+
+/// Also returns the run's first moment, from which a crash can be replayed, unless the journal has overflowed.
+fn run_to_end(machine: &mut Machine, limit: u64) -> anyhow::Result<(Ending, Option<Checkpoint>)> {
+    const SLICE: u64 = 1 << 26;
+    let mut start = Some(machine.checkpoint()?);
+    loop {
+        let stop = machine.run(SLICE.min(limit - machine.instructions()), None);
+        // Without a checkpoint, the machine stops keeping a journal.
+        start.take_if(|start| !start.is_replayable());
+        match stop {
+            Stop::Ended(ending) => return Ok((ending, start)),
+            Stop::Paused if machine.instructions() == limit => return Ok((machine.halt(), start)),
+            Stop::Paused => {}
+            Stop::CannotReplay(error) => return Err(error.into()),
+        }
+    }
 }

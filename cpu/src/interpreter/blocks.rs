@@ -146,7 +146,7 @@ impl BlockCache {
         }
         let last = ops.last()?.instruction;
         let is_watched = core.memory.watch_code(address..last.next);
-        core.ranges.catch_up(&core.memory);
+        core.catch_up_ranges();
         is_watched.then(|| {
             let id = BlockId(self.blocks.len() as u32);
             let (end, branch) = (last.next, last.branch);

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::{Block, Op};
-use crate::instruction::{Instruction, Level, Mnemonic, Place};
+use crate::instruction::{Instruction, Level, Mnemonic, Place, Repeat};
 use crate::memory::{CachedRange, RangeCache, is_canonical};
+use crate::observer::Recorder;
 use crate::ops::{Interrupted, Step};
-use crate::{Access, AddressSpace, Fault, Register, Registers, Stop, Violation};
+use crate::{Access, AddressSpace, BranchKind, Fault, Register, Registers, Stop, Violation};
 
 /// Why running code returns to the processor's outer loop.
 #[derive(Debug)]
@@ -32,13 +33,11 @@ pub struct Core {
     /// The floating-point exceptions of the running instruction.
     pub raised: u8,
     pub level: Level,
-    /// With an observer, the running instruction's accesses. No range is cached then, so each access
-    /// takes the slow path, and only that path has to report.
-    pub observed: Option<Vec<(u64, usize, Access)>>,
     pub memory: AddressSpace,
     pub ranges: RangeCache,
     /// No block holds an instruction at one of these addresses. A new set is a new allocation.
     pub breakpoints: Rc<BTreeSet<u64>>,
+    pub recorder: Recorder,
 }
 
 impl Core {
@@ -51,10 +50,10 @@ impl Core {
             stepping: false,
             raised: 0,
             level,
-            observed: None,
             memory: AddressSpace::new(),
             ranges: RangeCache::default(),
             breakpoints: Rc::default(),
+            recorder: Recorder::default(),
         }
     }
 
@@ -70,6 +69,32 @@ impl Core {
 
     #[inline(always)]
     fn run_until(&mut self, ops: &[Op], end: u64) -> bool {
+        if self.recorder.is_on { self.run_recorded(ops) } else { self.run_together(ops, end) }
+    }
+
+    /// One at a time, so that an instruction that does not complete can take back its events.
+    #[inline(never)]
+    fn run_recorded(&mut self, ops: &[Op]) -> bool {
+        ops.iter().all(|op @ Op { instruction, .. }| {
+            self.registers.rip = instruction.address();
+            if self.recorder.is_full() {
+                self.pause = Some(Pause::Check);
+                return false;
+            }
+            self.recorder.begin_instruction();
+            let has_completed = self.run_together(std::slice::from_ref(op), instruction.next);
+            let is_far_jump = self.registers.rip != instruction.next && instruction.repeat == Repeat::Once;
+            if let Some(kind) =
+                instruction.branch.or(is_far_jump.then_some(BranchKind::IndirectJump)).filter(|_| has_completed)
+            {
+                self.recorder.branch(kind, instruction.next, self.registers.rip, self.budget);
+            }
+            has_completed
+        })
+    }
+
+    #[inline(always)]
+    fn run_together(&mut self, ops: &[Op], end: u64) -> bool {
         if self.budget < ops.len() as i64 {
             return self.spend_budget(ops);
         }
@@ -98,6 +123,7 @@ impl Core {
         // An instruction that pauses after completing ends its block, so `rip` is right already.
         if !completed {
             self.registers.rip = instruction.address();
+            self.recorder.cancel_instruction();
         }
         if let Some(Pause::Stop(Stop::Fault(fault))) = &mut self.pause {
             refine(fault, instruction);
@@ -118,7 +144,13 @@ impl Core {
 
     /// Where the bytes are on the host, if they may be accessed there without any more bookkeeping.
     pub fn direct(&mut self, address: u64, size: usize, access: Access) -> Option<CachedRange> {
-        self.observed.is_none().then(|| self.ranges.fill(&mut self.memory, address, size as u64, access)).flatten()
+        let ranges = if self.recorder.is_on { &mut self.recorder.ranges } else { &mut self.ranges };
+        ranges.fill(&mut self.memory, address, size as u64, access)
+    }
+
+    /// This must follow every change to the address space, before the next access.
+    pub fn catch_up_ranges(&mut self) {
+        if self.recorder.is_on { &mut self.recorder.ranges } else { &mut self.ranges }.catch_up(&self.memory);
     }
 
     /// Faults unless the guest may access the bytes.
@@ -129,6 +161,7 @@ impl Core {
     /// Reads at most a page. With an `intent` to write, this faults where the later write would.
     #[inline(never)]
     pub fn read(&mut self, address: u64, buffer: &mut [u8], intent: Access) -> Step {
+        self.recorder.access(address, buffer.len(), false);
         if let Some(range) = self.direct(address, buffer.len(), intent) {
             // SAFETY: the range was checked against the current mappings and holds all the bytes.
             unsafe { range.host(address).copy_to_nonoverlapping(buffer.as_mut_ptr(), buffer.len()) };
@@ -139,13 +172,13 @@ impl Core {
             return self.pause(Pause::Uncached);
         }
         self.memory.note_access(address, buffer.len() as u64, Access::Read);
-        self.observed.iter_mut().for_each(|accesses| accesses.push((address, buffer.len(), Access::Read)));
         self.memory.read(address, buffer).or_else(|fault| self.fault(fault))
     }
 
     /// Writes at most a page: all of it, or nothing.
     #[inline(never)]
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Step {
+        self.recorder.access(address, bytes.len(), true);
         if let Some(range) = self.direct(address, bytes.len(), Access::Write) {
             // SAFETY: as in `read`.
             unsafe { range.host(address).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
@@ -158,10 +191,8 @@ impl Core {
             return self.pause(Pause::Uncached);
         }
         let written = self.memory.write(address, bytes);
-        self.ranges.catch_up(&self.memory);
-        written.or_else(|fault| self.fault(fault))?;
-        self.observed.iter_mut().for_each(|accesses| accesses.push((address, bytes.len(), Access::Write)));
-        Ok(())
+        self.catch_up_ranges();
+        written.or_else(|fault| self.fault(fault))
     }
 }
 

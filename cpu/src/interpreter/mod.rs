@@ -11,7 +11,7 @@ pub use blocks::{Block, BlockCache, BlockId, decode_block};
 pub use executor::{Cpu, quotient};
 pub use handlers::Op;
 
-use crate::{Branch, BranchKind, Level, Observer, Stop};
+use crate::{Level, Stop};
 
 /// Caches are kept for programs that may run again, until there are this many,
 const MOST_CACHES: usize = 256;
@@ -40,7 +40,7 @@ impl Interpreter {
             self.choose_cache();
         }
         let Interpreter { core, blocks, .. } = self;
-        core.ranges.catch_up(&core.memory);
+        core.catch_up_ranges();
         if blocks.is_mostly_dead() {
             *blocks = BlockCache::new(&core.memory);
         }
@@ -78,49 +78,15 @@ impl Interpreter {
         }
     }
 
-    /// Runs one block an instruction at a time, telling `observer` of each.
-    pub fn run_observed(&mut self, observer: &mut dyn Observer) {
-        let Some(id) = self.blocks.find(&mut self.core) else { return };
-        for op in &self.blocks[id].ops {
-            if !step(&mut self.core, op, Some(observer))
-                || self.blocks.is_behind(&self.core.memory)
-                || self.core.memory.was_touched()
-            {
-                break;
-            }
-        }
-    }
-
-    /// Decodes and runs one instruction, trusting no cache.
-    pub fn run_uncached(&mut self, observer: Option<&mut (dyn Observer + '_)>) {
+    /// Decodes and runs one instruction, or one iteration of it, trusting no cache.
+    pub fn run_uncached(&mut self) {
         let core = &mut self.core;
+        core.stepping = true;
         match decode_block(&core.memory, core.registers.rip, core.level, 1) {
             _ if core.budget == 0 => core.pause = Some(Pause::Stop(Stop::BudgetSpent)),
-            Ok(ops) => drop(step(core, &ops[0], observer)),
+            Ok(ops) => drop(core.run_ops(&ops)),
             Err(fault) => core.pause = Some(Pause::Stop(Stop::Fault(fault))),
         }
+        core.stepping = false;
     }
-}
-
-/// Runs one instruction, or one iteration of it. Returns whether the core can go on.
-fn step(core: &mut Core, op: &Op, mut observer: Option<&mut (dyn Observer + '_)>) -> bool {
-    let instruction = &op.instruction;
-    let budget = core.budget;
-    if let Some(observer) = observer.as_mut().filter(|_| budget > 0) {
-        observer.instruction(instruction.address(), instruction.length);
-    }
-    core.stepping = true;
-    let can_go_on = core.run_ops(std::slice::from_ref(op));
-    core.stepping = false;
-    if let Some(observer) = observer {
-        for (address, size, access) in core.observed.iter_mut().flat_map(|accesses| accesses.drain(..)) {
-            observer.access(address, size, access);
-        }
-        if let Some(kind) = instruction.branch.filter(|_| core.budget < budget) {
-            let to = core.registers.rip;
-            let taken = kind != BranchKind::Conditional || to != instruction.next;
-            observer.branch(Branch { kind, from: instruction.address(), to, taken });
-        }
-    }
-    can_go_on
 }

@@ -60,6 +60,8 @@ struct Jit {
     has_tried: bool,
     /// Whether there was no room for a region, so that all must go.
     is_full: bool,
+    /// Whether the regions record events. They must all go when that changes.
+    is_observed: bool,
     sites: Vec<Site>,
     filled_slots: Vec<usize>,
     revocations: Bookmark,
@@ -75,6 +77,7 @@ impl Context {
             workshop: None,
             has_tried: false,
             is_full: false,
+            is_observed: false,
             sites: Vec::new(),
             filled_slots: Vec::new(),
             revocations: Bookmark::default(),
@@ -96,7 +99,8 @@ impl Context {
     pub fn catch_up(&mut self) {
         let changed = self.interpreter.catch_up();
         let (jit, blocks) = (&mut self.jit, &self.interpreter.blocks);
-        if std::mem::take(&mut jit.is_full) {
+        let is_observed = self.interpreter.core.recorder.is_on;
+        if std::mem::take(&mut jit.is_full) | (std::mem::replace(&mut jit.is_observed, is_observed) != is_observed) {
             jit.workshop.iter_mut().for_each(Workshop::evict);
             jit.filled_slots.drain(..).for_each(|site| self.slots[site].length = 0);
             (jit.translations, jit.parked, jit.sites, jit.switch_tables) =

@@ -110,7 +110,7 @@ impl Context {
         let (first, size) = (reach.offsets.start as u64, (reach.offsets.end - reach.offsets.start) as u64);
         let found = match reach.lookup {
             Lookup::Constant => CachedRange::find(&mut core.memory, base.wrapping_add(first), size, reach.access),
-            _ => core.ranges.fill(&mut core.memory, base.wrapping_add(first), size, reach.access),
+            _ => core.direct(base.wrapping_add(first), size as usize, reach.access),
         };
         let habit = match found {
             None => Habit::Refused,

@@ -5,6 +5,7 @@ use crate::Access;
 use crate::Register::{self, Rax, Rcx, Rdi, Rsi};
 use crate::instruction::{Instruction, Place, Repeat};
 use crate::interpreter::Cpu;
+use crate::observer::ITERATIONS_AT_ONCE;
 use crate::ops::{Cause, Condition, FlagUpdate, Int, Machine, Step, Width};
 use crate::registers::flags::DIRECTION;
 use crate::semantics::operands::{in_segment, read_register, write_register};
@@ -32,10 +33,12 @@ pub fn repeat(cpu: &mut Cpu, i: &Instruction, kind: Kind) -> Step {
     if i.repeat == Repeat::Once {
         return walk.once();
     }
+    let spare = if walk.cpu.recorder.is_on { (walk.cpu.budget as u64).saturating_sub(ITERATIONS_AT_ONCE) } else { 0 };
     while walk.register(Rcx).bits != 0 {
+        walk.cpu.recorder.begin_instruction();
         let count = walk.register(Rcx);
         // One iteration has been paid for with the block.
-        let affordable = if walk.cpu.stepping { 1 } else { walk.cpu.budget as u64 + 1 };
+        let affordable = if walk.cpu.stepping { 1 } else { walk.cpu.budget as u64 + 1 - spare };
         let done = match walk.in_bulk(count.bits.min(affordable)) {
             Some(done) => done,
             None => walk.once().map(|()| 1)?,
@@ -106,7 +109,11 @@ impl Walk<'_, '_> {
 
     /// Copies or fills up to `limit` elements in one go, if that has the same effect. Returns how many.
     fn in_bulk(&mut self, limit: u64) -> Option<u64> {
-        if !matches!(self.kind, Kind::Move | Kind::Store) || self.is_backwards() || self.i.memory.narrow {
+        if !matches!(self.kind, Kind::Move | Kind::Store)
+            || self.is_backwards()
+            || self.i.memory.narrow
+            || self.cpu.recorder.is_on
+        {
             return None;
         }
         let size = self.width.bytes();

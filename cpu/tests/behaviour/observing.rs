@@ -1,8 +1,8 @@
-//! An observer hears of every instruction, access and branch.
+//! An observer hears of every access and branch.
 
 use iced_x86::code_asm::*;
 use mini64_cpu::Register::{Rcx, Rdi};
-use mini64_cpu::{Access, Branch, Observer};
+use mini64_cpu::{Branch, Event, Events, Observer};
 
 use crate::guest::*;
 
@@ -10,16 +10,17 @@ use crate::guest::*;
 struct Transcript(Vec<String>);
 
 impl Observer for Transcript {
-    fn instruction(&mut self, address: u64, length: u8) {
-        self.0.push(format!("{}+{length}", address - CODE));
-    }
-
-    fn access(&mut self, address: u64, size: usize, access: Access) {
-        self.0.push(format!("{access:?} {address:x}+{size}"));
-    }
-
-    fn branch(&mut self, Branch { kind, to, taken, .. }: Branch) {
-        self.0.push(format!("{kind:?} {} {taken}", to - CODE));
+    fn observe(&mut self, events: Events) {
+        self.0.extend(events.map(|event| match event {
+            Event::Start { address } => format!("Start {}", address - CODE),
+            Event::Access { address, size, is_store } => {
+                format!("{} {address:x}+{size}", if is_store { "Write" } else { "Read" })
+            }
+            Event::Branch(Branch { kind, end, target, clock }) => {
+                format!("{kind:?} {}>{} at {clock}", end - CODE, target - CODE)
+            }
+            Event::Stop { address, clock } => format!("Stop {} at {clock}", address - CODE),
+        }));
     }
 }
 
@@ -41,9 +42,9 @@ fn the_observer_hears_everything_in_order() {
         let mut transcript = Transcript::default();
         let run = guest.processor.run(&mut guest.registers, &mut guest.memory, 0, 100, Some(&mut transcript));
         assert_eq!((run, guest.registers), unobserved);
-        let expected = "0+5, Write 7ffefffffff8+8, Call 6 true, 6+2, Write 600000+1, 6+2, Write 600001+1, \
-                        8+3, Read 600002+4, Write 600002+4, 11+2, Conditional 13 false, \
-                        13+1, Read 7ffefffffff8+8, Return 5 true, 5+1";
+        let expected = "Start 0, Write 7ffefffffff8+8, Call 5>6 at 1, Write 600000+1, Write 600001+1, \
+                        Read 600002+4, Write 600002+4, Conditional 13>13 at 5, \
+                        Read 7ffefffffff8+8, Return 14>5 at 6, Stop 6 at 7";
         assert_eq!(transcript.0.join(", "), expected);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use mini64::cpu::{Level, Observer};
+use mini64::cpu::{Branch, Event, Events, Level, Observer};
 use mini64::kernel::host::{NativeHost, ReplayError};
 use mini64::kernel::{Config, Ending, Machine, Path, Program, Stop};
 use tempfile::TempDir;
@@ -51,8 +51,13 @@ fn a_clone_says_so_if_the_journal_has_moved_on() {
 fn an_observer_hears_of_every_instruction_and_changes_nothing() {
     struct Counter(u64);
     impl Observer for Counter {
-        fn instruction(&mut self, _: u64, _: u8) {
-            self.0 += 1;
+        fn observe(&mut self, events: Events) {
+            for event in events {
+                if let Event::Branch(Branch { clock, .. }) | Event::Stop { clock, .. } = event {
+                    assert!((self.0..self.0 + 10_000).contains(&clock));
+                    self.0 = clock;
+                }
+            }
         }
     }
     let (mut machine, _folder) = start(1 << 20);

@@ -77,7 +77,7 @@ fn endings_have_a_status_and_a_reason() {
     ] {
         let outcome = run(&folder, &["--max-memory", "64M", "./guest", how]);
         outcome.failed(status, message);
-        assert_eq!(outcome.stderr.lines().count(), 1, "{outcome:#?}");
+        assert_eq!(outcome.stderr.matches("mini64: ").count(), 1, "{outcome:#?}");
     }
     // A store into a shared mapping reaches the file even if the guest then crashes.
     run(&folder, &["./guest", "map"]).failed(134, "Aborted");

@@ -70,11 +70,13 @@ impl<'a> Machine for Emitter<'a> {
 
     fn load(&mut self, address: Int<'a>, width: Width, intent: Access) -> Step<Int<'a>> {
         let (host, offset) = self.reach(address, width.bytes(), intent);
+        self.record_access(address, width.bytes(), false);
         Ok(self.ir.int(emit!(self.ir, load(integer_type(width), MEMORY, host, offset))))
     }
 
     fn store(&mut self, address: Int<'a>, value: Int<'a>) -> Step {
         let (host, offset) = self.reach(address, value.width.bytes(), Access::Write);
+        self.record_access(address, value.width.bytes(), true);
         emit!(self.ir, store(MEMORY, value.any_value(), host, offset));
         self.path.checkpoint = None;
         Ok(())
@@ -82,6 +84,7 @@ impl<'a> Machine for Emitter<'a> {
 
     fn load_vector(&mut self, address: Int<'a>, wide: bool) -> Step<[Vector<'a>; 2]> {
         let (host, offset) = self.reach(address, 16 << u8::from(wide), Access::Read);
+        self.record_access(address, 16 << u8::from(wide), false);
         let half = |offset: i32| self.ir.vector(emit!(self.ir, load(I8X16, MEMORY, host, offset)));
         let low = half(offset);
         Ok([low, if wide { half(offset + 16) } else { low }])
@@ -89,6 +92,7 @@ impl<'a> Machine for Emitter<'a> {
 
     fn store_vector(&mut self, address: Int<'a>, wide: bool, value: [Vector<'a>; 2]) -> Step {
         let (host, offset) = self.reach(address, 16 << u8::from(wide), Access::Write);
+        self.record_access(address, 16 << u8::from(wide), true);
         for (half, offset) in value[..=usize::from(wide)].iter().zip([offset, offset + 16]) {
             emit!(self.ir, store(MEMORY, half.value, host, offset));
         }

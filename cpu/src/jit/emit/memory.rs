@@ -121,8 +121,11 @@ impl<'a> Emitter<'a> {
                 let entry = ((first >> u64::from(PAGE_SIZE.ilog2())) & (PAGE_TABLE_SIZE as u64 - 1))
                     * size_of::<CachedRange>() as u64;
                 owner = emit!(ir, iadd(owner, entry.value()));
-                range = offset_of!(Context, interpreter.core.ranges.entries)
-                    + usize::from(access == Access::Write) * PAGE_TABLE_SIZE * size_of::<CachedRange>();
+                let table = match self.region.is_observed {
+                    true => offset_of!(Context, interpreter.core.recorder.ranges.entries),
+                    false => offset_of!(Context, interpreter.core.ranges.entries),
+                };
+                range = table + usize::from(access == Access::Write) * PAGE_TABLE_SIZE * size_of::<CachedRange>();
                 let distance = emit!(ir, isub(first.value(), field(owner, range + offset_of!(CachedRange, start))));
                 let room = emit!(ir, isub(field(owner, range + offset_of!(CachedRange, length)), extent.size));
                 self.extents.push(extent);

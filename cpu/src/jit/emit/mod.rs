@@ -2,6 +2,7 @@
 //!
 //! A node with one predecessor simply continues that one's path, knowing all that it knew.
 
+mod events;
 mod exits;
 mod flags;
 mod float;
@@ -42,6 +43,8 @@ pub struct Emitter<'a> {
     path: Path<'a>,
     /// The target or the condition of the branch that was just emitted.
     branch_operand: Option<Int<Symbol<'a>>>,
+    /// How many words of events the current instruction has written.
+    recorded_words: usize,
     /// Sides of branches that are still to be emitted.
     forks: Vec<Fork<'a>>,
 
@@ -77,6 +80,7 @@ pub fn translate(region: &Region, host: &Host, first_site: usize) -> (Function, 
         weight: 1.0,
         path: Path::starting(None, 0, 0),
         branch_operand: None,
+        recorded_words: 0,
         forks: Vec::new(),
         heads: region.nodes.iter().map(|_| merges::Head::default()).collect(),
         edges: Vec::new(),
@@ -135,6 +139,7 @@ impl<'a> Emitter<'a> {
                 self.interpret(*op);
             }
             self.path.unpaid += 1;
+            self.finish_events(&op.instruction);
         }
         let next = self.ir.constant(Width::Qword, last.next);
         match last.branch.zip(self.branch_operand.take()) {

@@ -27,6 +27,8 @@ pub enum Cell {
     Budget,
     /// Carries the target of an indirect jump to the region's switch.
     Target,
+    /// Where an observer's next event goes.
+    NextEvent,
 }
 
 impl Cell {
@@ -37,6 +39,7 @@ impl Cell {
                 offset_of!(Context, interpreter.core.registers.vector) + 32 * number + 16 * half
             }
             Cell::Budget => offset_of!(Context, interpreter.core.budget),
+            Cell::NextEvent => offset_of!(Context, interpreter.core.recorder.next),
             Cell::Target => offset_of!(Context, interpreter.core.registers.rip),
         }
     }

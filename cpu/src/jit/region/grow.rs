@@ -38,7 +38,12 @@ impl Region {
     ) -> Region {
         let Interpreter { core, blocks, .. } = interpreter;
         let (unseen, mut repeated) = (scope == Scope::Unseen, 0);
-        let mut region = Region { entry, jump_table: translations.jump_table_address(), ..Region::default() };
+        let mut region = Region {
+            entry,
+            jump_table: translations.jump_table_address(),
+            is_observed: core.recorder.is_on,
+            ..Region::default()
+        };
         // Positive floats are ordered like their bits.
         let mut waiting = BinaryHeap::from([(1f32.to_bits(), Position { frame: 0, address: blocks[entry].start })]);
         while let Some((weight, start)) = waiting.pop()

@@ -64,6 +64,8 @@ pub struct Region {
     /// For each fixed target outside, the host address of the word that points to its code.
     pub links: FxHashMap<u64, u64>,
     pub jump_table: u64,
+    /// Whether its code records events.
+    pub is_observed: bool,
     /// For each frame but the first, where it returns to.
     returns: Vec<Position>,
     by_start: FxHashMap<Position, usize>,

@@ -1,0 +1,73 @@
+//! The user's own functions and global variables.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::Global;
+use crate::Scene;
+use crate::dwarf::Entry;
+use crate::pointers::Atlas;
+use crate::program::{Module, Symbol, library};
+use crate::stack::Pointee;
+use crate::text::file_name;
+use crate::value::{Shape, Type, Value};
+
+/// About how many characters a value gets.
+const ROOM: usize = 40;
+
+impl Scene<'_> {
+    pub(super) fn globals(&self, atlas: &Atlas) -> Vec<Global> {
+        let mut globals = Vec::new();
+        for module in self.program.modules().iter().filter(|module| !module.file.is_library) {
+            let (symbols, dwarf) = (module.file.symbols(), module.file.dwarf());
+            let described = BTreeMap::from_iter(dwarf.into_iter().flat_map(|dwarf| dwarf.globals()));
+            // If the user's code is described, what is not described was linked in from elsewhere.
+            let trusts_names = module.file.is_dynamic || dwarf.is_none_or(|dwarf| !dwarf.describes_users_code());
+            for (range, symbol) in symbols.distinct() {
+                let entry = described.get(&range.start).filter(|_| !library::is_library_name(symbol.name()));
+                let is_users = match symbol.is_code {
+                    true => {
+                        !self.program.is_library_code(module, module.loaded(range.start))
+                            && !library::is_library_name(symbol.name())
+                    }
+                    false => entry.is_some() || trusts_names && !symbols.looks_like_library(symbol),
+                };
+                if is_users {
+                    globals.push(self.global(module, &range, symbol, entry, atlas));
+                }
+            }
+        }
+        globals
+    }
+
+    fn global(
+        &self,
+        module: &Module,
+        range: &Range<u64>,
+        symbol: &Symbol,
+        entry: Option<&Entry>,
+        atlas: &Atlas,
+    ) -> Global {
+        let (address, size) = (module.loaded(range.start), range.end - range.start);
+        let value = (!symbol.is_code).then(|| Value::at(entry.map_or_else(|| Type::untyped(size), Type::of), address));
+        let is_pointer =
+            |value: &&Value| matches!(value.of_type.shape(), Shape::Pointer(_)) || entry.is_none() && size == 8;
+        let target = value.as_ref().filter(is_pointer).and_then(|_| self.word(address));
+        let source = || {
+            entry.map(Entry::unit_name).or_else(|| module.file.dwarf()?.unit_name(range.start)).or(symbol.file.clone())
+        };
+        let object = module.file.origins.get(range.start).map(|origin| origin.object.clone()).or_else(source);
+        Global {
+            name: entry
+                .and_then(Entry::name)
+                .filter(|_| !symbol.name().contains("::"))
+                .unwrap_or_else(|| symbol.name().to_string()),
+            address,
+            size,
+            type_name: entry.map(|entry| Type::of(entry).name()),
+            value: value.map(|value| value.show(self.memory, ROOM, entry.is_none())),
+            points_to: target.and_then(|address| Some(Pointee { address, name: atlas.describe(address)? })),
+            object: object.map(|path| file_name(path.split("/@/").next().unwrap_or(&path)).into()),
+        }
+    }
+}

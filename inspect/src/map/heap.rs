@@ -1,0 +1,179 @@
+//! Finds the live heap blocks, by replaying the run and listening to the allocator's callers. That works for any
+//! allocator, whatever it keeps in memory.
+
+use std::collections::BTreeMap;
+
+use mini64_cpu::{Register, Registers};
+use mini64_kernel::{Event, Traps};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use crate::history::Halt;
+use crate::text::size;
+use crate::{Error, Scene, Session, SourceLine};
+
+/// Each call takes some microseconds to follow.
+const MOST_CALLS: u64 = 1_000_000;
+/// How far up the stack the user's code is looked for.
+const MOST_FRAMES: usize = 32;
+
+/// Memory that `malloc` or one of its relatives has given out, and that has not been freed.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Block {
+    /// What the allocator returned.
+    pub address: u64,
+    /// What it was asked for.
+    pub size: u64,
+    /// The innermost of the user's functions that was running, if any was.
+    pub function: Option<String>,
+    /// Where in it.
+    #[serde(flatten)]
+    pub source: Option<SourceLine>,
+    /// What that function called, such as `calloc`, `strdup` or `printf`.
+    pub through: String,
+}
+
+impl Block {
+    pub(crate) fn describe(&self) -> String {
+        format!("heap block of {}", size(self.size))
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Operation {
+    /// With the number of the argument that gives the size.
+    Allocate(usize),
+    AllocateArray,
+    AllocateThroughPointer,
+    Resize,
+    Free,
+}
+
+const ALLOCATOR: [(&str, Operation); 8] = [
+    ("malloc", Operation::Allocate(0)),
+    ("valloc", Operation::Allocate(0)),
+    ("aligned_alloc", Operation::Allocate(1)),
+    ("memalign", Operation::Allocate(1)),
+    ("calloc", Operation::AllocateArray),
+    ("posix_memalign", Operation::AllocateThroughPointer),
+    ("realloc", Operation::Resize),
+    ("free", Operation::Free),
+];
+
+/// A call that has not returned yet.
+struct Pending {
+    operation: Operation,
+    first_argument: u64,
+    return_address: u64,
+    rsp: u64,
+    block: Block,
+}
+
+#[derive(Default)]
+struct Tracker {
+    entries: FxHashMap<u64, Operation>,
+    traps: Traps,
+    /// By thread. Whatever the allocator calls meanwhile is its own business.
+    pending: FxHashMap<i32, Pending>,
+    live: BTreeMap<u64, Block>,
+    calls: u64,
+}
+
+impl Session {
+    /// The live heap blocks, by address.
+    pub fn heap_blocks(&mut self) -> Result<Vec<Block>, Error> {
+        let mut tracker = Tracker::default();
+        for module in self.scene().program.modules() {
+            for (name, operation) in ALLOCATOR {
+                let functions =
+                    module.file.symbols().iter().filter(|symbol| symbol.is_code && *symbol.raw_name == *name);
+                tracker.entries.extend(functions.map(|function| (module.loaded(function.range.start), operation)));
+            }
+        }
+        if tracker.entries.is_empty() {
+            return Err(Error::Unknown("the program has no symbol for malloc".into()));
+        }
+        tracker.traps.breakpoints.extend(tracker.entries.keys());
+        let (end, Session { history, program }) = (self.history.now(), self);
+        history.excursion(|history| {
+            history.go_to(0)?;
+            while let Halt::Event(thread, Event::Breakpoint) = history.run(end, &tracker.traps)?.unless_interrupted()? {
+                tracker.hear(&Scene::new(history.machine(), program), thread);
+                if tracker.calls > MOST_CALLS {
+                    return Err(Error::Unknown("the program has called its allocator over a million times".into()));
+                }
+            }
+            Ok(tracker.live.into_values().collect())
+        })
+    }
+}
+
+impl Tracker {
+    fn hear(&mut self, scene: &Scene, thread: i32) {
+        let registers = scene.registers(thread);
+        let rsp = registers[Register::Rsp];
+        match (self.pending.remove(&thread), self.entries.get(&registers.rip)) {
+            (Some(call), _) if rsp <= call.rsp => drop(self.pending.insert(thread, call)),
+            (Some(call), _) if registers.rip == call.return_address => {
+                self.finish(scene, call, registers[Register::Rax])
+            }
+            (_, Some(&operation)) => self.begin(scene, thread, registers, operation),
+            _ => {}
+        }
+    }
+
+    fn begin(&mut self, scene: &Scene, thread: i32, registers: &Registers, operation: Operation) {
+        self.calls += 1;
+        let arguments = [Register::Rdi, Register::Rsi, Register::Rdx].map(|register| registers[register]);
+        let size = match operation {
+            Operation::Free => return drop(self.live.remove(&arguments[0])),
+            Operation::Allocate(argument) => arguments[argument],
+            Operation::AllocateArray => arguments[0].wrapping_mul(arguments[1]),
+            Operation::AllocateThroughPointer => arguments[2],
+            Operation::Resize => arguments[1],
+        };
+        let rsp = registers[Register::Rsp];
+        let Some(return_address) = scene.word(rsp) else { return };
+        let mut block = Block { address: 0, size, function: None, source: None, through: String::new() };
+        let mut sites =
+            scene.frames(registers).take(MOST_FRAMES).flat_map(|frame| scene.program.sites(frame.address()).to_vec());
+        let mut callee = sites.next();
+        for site in sites {
+            if !site.is_library {
+                (block.function, block.source) = (Some(site.function.to_string()), site.line);
+                break;
+            }
+            callee = Some(site);
+        }
+        block.through = callee.map(|callee| without_templates(&callee.function)).unwrap_or_default();
+        self.traps.breakpoints.insert(return_address);
+        self.pending.insert(thread, Pending { operation, first_argument: arguments[0], return_address, rsp, block });
+    }
+
+    fn finish(&mut self, scene: &Scene, call: Pending, result: u64) {
+        let address = match call.operation {
+            Operation::AllocateThroughPointer => {
+                scene.word(call.first_argument).filter(|_| result as u32 == 0).unwrap_or(0)
+            }
+            _ => result,
+        };
+        if matches!(call.operation, Operation::Resize) && (address != 0 || call.block.size == 0) {
+            self.live.remove(&call.first_argument);
+        }
+        if address != 0 {
+            self.live.insert(address, Block { address, ..call.block });
+        }
+    }
+}
+
+/// Such as `std::vector::push_back`.
+fn without_templates(name: &str) -> String {
+    let mut depth = 0u32;
+    let is_outside = |character: &char| {
+        depth += u32::from(*character == '<');
+        let is_outside = depth == 0;
+        depth = depth.saturating_sub(u32::from(*character == '>'));
+        is_outside
+    };
+    name.chars().filter(is_outside).collect::<String>().trim_start_matches(':').into()
+}
