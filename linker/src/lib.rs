@@ -42,7 +42,7 @@ pub use options::{BuildId, Compression, Focus, Folding, Options, OutputKind, Pag
 pub use report::{
     Explanation, Extraction, Map, MapPart, MapSection, Reference, Relocation, Report, Step, StepKind, Term,
 };
-pub use script::{FileList, Requests, Script};
+pub use script::{FileList, Order, Requests, Script};
 
 use input::{File, Item};
 use write::sink::MemorySink;

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use crate::dynamic::{DynamicOptions, Interpreter};
 use crate::error::Error;
-use crate::script::Script;
+use crate::script::{Order, Script};
 
 /// The size of a page on x86-64: the unit in which memory gets its permissions.
 pub const PAGE_SIZE: u64 = 4096;
@@ -51,6 +51,8 @@ pub struct Options {
     pub raw_binary: bool,
     /// Symbols whose sections come first in their output sections, in this order.
     pub symbol_order: Vec<Vec<u8>>,
+    /// How to sort the other sections of code and data.
+    pub section_order: Order,
     /// Leave out the sections that nothing refers to.
     pub gc_sections: bool,
     /// Keep one copy of functions that have the same code.
@@ -211,6 +213,7 @@ impl Default for Options {
             paging: Paging::SeparateCode,
             raw_binary: false,
             symbol_order: Vec::new(),
+            section_order: Order::AsGiven,
             folding: None,
             compression: None,
             questions: Questions::default(),
@@ -268,9 +271,9 @@ impl Options {
         if self.is_paged() { self.segment_alignment } else { PAGE_SIZE }
     }
 
-    /// A script does not keep such data on pages of its own.
+    /// Under a script, only if the script keeps such data on pages of its own.
     pub(crate) fn has_relro(&self) -> bool {
-        self.relro && self.is_paged() && !self.script.has_sections
+        self.relro && self.is_paged() && (!self.script.has_sections || self.script.has_relro)
     }
 
     pub(crate) fn section_start(&self, name: &[u8]) -> Option<u64> {
@@ -311,6 +314,8 @@ impl Options {
             "-r cannot be combined with SECTIONS or with symbol assignments"
         } else if self.is_relocatable() && (self.questions.map || !self.section_starts.is_empty()) {
             "-r gives nothing an address, so it cannot be combined with -Map, -Ttext or --section-start"
+        } else if self.image_base.is_some() && self.script.has_sections {
+            "-Ttext-segment cannot be combined with SECTIONS, which sets the addresses itself"
         } else {
             return Ok(());
         };

@@ -5,74 +5,56 @@
 
 use foldhash::HashMap;
 use object::read::elf::SectionHeader as _;
-use object::{I64, LittleEndian as LE, U16, U32, U64, elf, pod};
+use object::{I64, LittleEndian as LE, U64, elf, pod};
 
 use crate::diagnose;
 use crate::error::Error;
 use crate::input::section::Family;
-use crate::input::{Defect, FileHeader, Rela, Sym};
+use crate::input::{Defect, Rela, Sym};
+use crate::layout::Table;
 use crate::layout::generated::Form;
-use crate::layout::{OutputSection, Table};
-use crate::name::StringTable;
 use crate::options::Strip;
 use crate::program::{GlobalId, ObjectId, PerSection, Place, Program, SectionId, State, Symbol, SymbolId};
 use crate::relocate::tombstone;
-use crate::write::headers::{Summary, section_header, section_index};
-use crate::write::{build_id, compress};
+use crate::write::build_id;
+use crate::write::object::{ObjectWriter, bare_symbol};
 
 const SIZE_LIMIT: u64 = i32::MAX as u64;
 const TOO_LARGE: Error = Error::TooLarge("an object of 2 GiB");
 
 struct Combiner<'a> {
     program: &'a Program<'a>,
-    /// By header number, each with its header's `link` and `info`.
-    sections: Vec<(OutputSection<'a>, (u32, u32))>,
+    object: ObjectWriter<'a>,
     /// The header number of each input section's output, and its offset there.
     homes: PerSection<(u32, u64)>,
     /// Each group's header number and signature.
     groups: Vec<(u32, &'a Symbol, &'a [u8])>,
     /// The header number of the group that an output section is in.
     group_of: HashMap<u32, u32>,
-    symbols: Vec<(Sym, u32)>,
     symbol_numbers: HashMap<SymbolId, u32>,
-    names: StringTable,
 }
 
 pub fn combine<'a>(program: &'a Program<'a>) -> Result<Vec<u8>, Error> {
     diagnose::check(program, Vec::new())?;
     let mut combiner = Combiner {
         program,
-        sections: vec![Default::default()],
+        object: ObjectWriter::new(),
         homes: PerSection::new(program, (0, 0)),
         groups: Vec::new(),
         group_of: HashMap::default(),
-        symbols: vec![Default::default()],
         symbol_numbers: HashMap::default(),
-        names: StringTable::default(),
     };
     combiner.join_sections()?;
-    let first_global = combiner.list_symbols();
+    combiner.list_symbols();
     combiner.pass_on_relocations()?;
-    combiner.finish(first_global)
+    Ok(combiner.finish())
 }
 
 impl<'a> Combiner<'a> {
-    fn add(&mut self, (name, form): (&'a [u8], Form), bytes: Vec<u8>, links: (u32, u32)) -> u32 {
-        let size = bytes.len() as u64;
-        self.sections.push((OutputSection { name, form, size, prepared: bytes, ..OutputSection::default() }, links));
-        self.sections.len() as u32 - 1
-    }
-
-    fn append(&mut self, header: u32, bytes: &[u8]) {
-        let section = &mut self.sections[header as usize].0;
-        section.prepared.extend_from_slice(bytes);
-        section.size += bytes.len() as u64;
-    }
-
     fn join_group(&mut self, member: u32, group: u32) {
         if self.group_of.insert(member, group).is_none() {
-            self.sections[member as usize].0.form.flags |= elf::SHF_GROUP;
-            self.append(group, &member.to_le_bytes());
+            self.object.entry(member).section.form.flags |= elf::SHF_GROUP;
+            self.object.append(group, &member.to_le_bytes());
         }
     }
 
@@ -86,7 +68,8 @@ impl<'a> Combiner<'a> {
                 let members: Vec<_> = members.filter_map(|index| object.section_id(index)).collect();
                 if !members.is_empty() {
                     let form = Form { kind: elf::SHT_GROUP, alignment: 4, entry_size: 4, ..Form::default() };
-                    let header = self.add((b".group", form), u32::from(group.is_comdat).to_le_bytes().into(), (0, 0));
+                    let header =
+                        self.object.add_section((b".group", form), u32::from(group.is_comdat).to_le_bytes().into());
                     let signature = &program.symbols_of(id)[group.signature];
                     self.groups.push((header, signature, object.file.symbol_name(group.signature)));
                     groups.extend(members.into_iter().map(|member| (member, header)));
@@ -112,12 +95,12 @@ impl<'a> Combiner<'a> {
             let alignment = flags.contains(elf::SHF_MERGE).then_some(section.alignment);
             let number =
                 *by_kind.entry((name, kind, flags, entry_size, alignment, group, owner)).or_insert_with(|| {
-                    self.add((name, Form { kind, flags, alignment: 1, entry_size }), Vec::new(), (0, 0))
+                    self.object.add_section((name, Form { kind, flags, alignment: 1, entry_size }), Vec::new())
                 });
             group.inspect(|&group| self.join_group(number, group));
             companions.extend(owner.map(|owner| (number, owner)));
 
-            let output = &mut self.sections[number as usize].0;
+            let output = &mut self.object.entry(number).section;
             output.form.alignment = output.form.alignment.max(section.alignment);
             // Padding would end a list of frames.
             let offset = output.size.checked_next_multiple_of(if is_frames { 1 } else { section.alignment.into() });
@@ -130,15 +113,8 @@ impl<'a> Combiner<'a> {
             }
             (output.size, self.homes[id]) = (end, (number, offset));
         }
-        companions.into_iter().for_each(|(number, owner)| self.sections[number as usize].1.0 = self.homes[owner].0);
+        companions.into_iter().for_each(|(number, owner)| self.object.entry(number).link = self.homes[owner].0);
         Ok(())
-    }
-
-    fn add_symbol(&mut self, name: &[u8], entry: Sym, header: Option<u32>) -> u32 {
-        let (section, wide_index) = header.map_or((entry.st_shndx.get(LE), 0), section_index);
-        let name = if name.is_empty() { 0 } else { self.names.add(name) };
-        self.symbols.push((Sym { st_name: U32::new(LE, name), st_shndx: U16::new(LE, section), ..entry }, wide_index));
-        self.symbols.len() as u32 - 1
     }
 
     fn copy_symbol(&mut self, symbol: &Symbol, mut entry: Sym) {
@@ -147,16 +123,15 @@ impl<'a> Combiner<'a> {
             header = Some(self.homes[id].0);
             entry.st_value.set(LE, value.wrapping_add(self.homes[id].1));
         }
-        let number = self.add_symbol(self.program.full_name(symbol.id), entry, header);
+        let number = self.object.add_symbol(self.program.full_name(symbol.id), entry, header);
         self.symbol_numbers.insert(symbol.id, number);
     }
 
-    /// Returns the number of the first global. Each section so far gets a symbol with its own number.
-    fn list_symbols(&mut self) -> u32 {
+    /// Each section so far gets a symbol with its own number.
+    fn list_symbols(&mut self) {
         let program = self.program;
-        let bare = |binding, kind| Sym { st_info: elf::SymbolInfo::new(binding, kind), ..Sym::default() };
-        for header in 1..self.sections.len() as u32 {
-            self.add_symbol(b"", bare(elf::STB_LOCAL, elf::STT_SECTION), Some(header));
+        for header in 1..self.object.sections.len() as u32 {
+            self.object.add_symbol(b"", bare_symbol(elf::STB_LOCAL, elf::STT_SECTION), Some(header));
         }
         for id in program.object_ids() {
             let symbols = program[id].file.symbols;
@@ -170,24 +145,22 @@ impl<'a> Combiner<'a> {
         }
         for (group, signature, name) in self.groups.clone() {
             if program.as_global(signature.id).is_none() && !self.symbol_numbers.contains_key(&signature.id) {
-                let number = self.add_symbol(name, bare(elf::STB_LOCAL, elf::STT_NOTYPE), Some(group));
+                let number = self.object.add_symbol(name, bare_symbol(elf::STB_LOCAL, elf::STT_NOTYPE), Some(group));
                 self.symbol_numbers.insert(signature.id, number);
             }
         }
-        let first_global = self.symbols.len() as u32;
         let is_listed = |&id: &GlobalId| program[id].state != State::Unmentioned && program.symbol(id).id == id.into();
         for id in program.global_ids().filter(is_listed) {
             let (global, symbol) = (&program[id], program.symbol(id));
             let binding = if global.state == State::Optional { elf::STB_WEAK } else { elf::STB_GLOBAL };
             let definition = program.definition(symbol.id).filter(|_| symbol.place != Place::Discarded);
-            let mut entry = definition.copied().unwrap_or_else(|| bare(binding, symbol.kind));
+            let mut entry = definition.copied().unwrap_or_else(|| bare_symbol(binding, symbol.kind));
             entry.st_other = elf::SymbolOther(global.visibility.0);
             if let (State::Common, Some(&(size, alignment))) = (global.state, program.commons.get(&id)) {
                 (entry.st_size, entry.st_value) = (U64::new(LE, size), U64::new(LE, alignment));
             }
             self.copy_symbol(symbol, entry);
         }
-        first_global
     }
 
     /// Which of an object's symbols must stay: all, unless stripping leaves only those that relocations use.
@@ -208,7 +181,9 @@ impl<'a> Combiner<'a> {
             let (patched, start) = self.homes[id];
             let list = *lists.entry(patched).or_insert_with(|| {
                 let form = Form { flags: elf::SectionFlags(0), ..Table::Relocations.describe().1 };
-                self.add((program.section_name(id), form), Vec::new(), (0, patched))
+                let list = self.object.add_section((program.section_name(id), form), Vec::new());
+                self.object.entry(list).info = patched;
+                list
             });
             self.group_of.get(&patched).copied().inspect(|&group| self.join_group(list, group));
             for rela in program[id].relocations {
@@ -218,7 +193,7 @@ impl<'a> Combiner<'a> {
                 let r_offset = U64::new(LE, rela.r_offset.get(LE).wrapping_add(start));
                 let new =
                     Rela { r_offset, r_info: Rela::r_info(LE, false, number, kind), r_addend: I64::new(LE, addend) };
-                self.append(list, pod::bytes_of(&new));
+                self.object.append(list, pod::bytes_of(&new));
             }
         }
         Ok(())
@@ -239,65 +214,20 @@ impl<'a> Combiner<'a> {
         })
     }
 
-    /// Adds the sections that describe the others.
-    fn add_tables(&mut self, first_global: u32) {
+    fn finish(mut self) -> Vec<u8> {
         let options = self.program.options;
         let is_executable = options.executable_stack.unwrap_or(self.program.needs_executable_stack);
         let flags = if is_executable { elf::SHF_EXECINSTR } else { elf::SectionFlags(0) };
         let form = Form { kind: elf::SHT_PROGBITS, flags, alignment: 1, entry_size: 0 };
-        self.add((b".note.GNU-stack", form), Vec::new(), (0, 0));
+        self.object.add_section((b".note.GNU-stack", form), Vec::new());
         if let Some(id) = &options.build_id {
-            let parts = self.sections.iter().map(|(section, _)| build_id::hash_part(options, 0, &section.prepared));
-            self.add(Table::BuildId.describe(), build_id::final_note(id, &Vec::from_iter(parts)), (0, 0));
+            let parts = self.object.sections.iter().map(|it| build_id::hash_part(options, 0, &it.section.prepared));
+            let note = build_id::final_note(id, &Vec::from_iter(parts));
+            self.object.add_section(Table::BuildId.describe(), note);
         }
-        let names = std::mem::take(&mut self.names.0);
-        let names = self.add(Table::SymbolNames.describe(), names, (0, 0));
-        let (entries, wide_indices): (Vec<_>, Vec<_>) = self.symbols.drain(..).unzip();
-        let symtab = self.add(Table::Symbols.describe(), pod::bytes_of_slice(&entries).into(), (names, first_global));
-        if wide_indices.iter().any(|&index| index != 0) {
-            let bytes = wide_indices.into_iter().flat_map(u32::to_le_bytes).collect();
-            self.add(Table::WideIndices.describe(), bytes, (symtab, 0));
+        for (group, signature, _) in self.groups {
+            self.object.entry(group).info = self.symbol_numbers.get(&signature.id).copied().unwrap_or(0);
         }
-        self.sections
-            .iter_mut()
-            .filter(|(it, _)| it.form.kind == elf::SHT_RELA)
-            .for_each(|(_, links)| links.0 = symtab);
-        for &(group, signature, _) in &self.groups {
-            self.sections[group as usize].1 = (symtab, self.symbol_numbers.get(&signature.id).copied().unwrap_or(0));
-        }
-
-        let last = self.add(Table::SectionNames.describe(), Vec::new(), (0, 0));
-        let mut names = StringTable::default();
-        for (section, _) in &mut self.sections[1..] {
-            let prefix: &[u8] = if section.form.kind == elf::SHT_RELA { b".rela" } else { b"" };
-            section.name_offset = names.add(&[prefix, section.name].concat());
-        }
-        self.append(last, &names.0);
-    }
-
-    fn finish(mut self, first_global: u32) -> Result<Vec<u8>, Error> {
-        let has_gnu_symbols = self.program.symbols.iter().any(|symbol| symbol.kind == elf::STT_GNU_IFUNC)
-            || self.symbols.iter().any(|(entry, _)| entry.st_bind() == elf::STB_GNU_UNIQUE)
-            || self.sections.iter().any(|(section, _)| section.form.flags.contains(elf::SHF_GNU_RETAIN));
-        self.add_tables(first_global);
-        let mut file = vec![0; size_of::<FileHeader>()];
-        for (section, _) in &mut self.sections[1..] {
-            if let Some(format) = self.program.options.compression.filter(|_| compress::suits(section)) {
-                compress::store(section, compress::compress(&section.prepared, section.form.alignment, format));
-            }
-            // Nothing maps an object's sections, so in the file they need no more alignment than a word's.
-            file.resize(file.len().next_multiple_of(section.form.alignment.min(8) as usize), 0);
-            section.file_offset = file.len() as u64;
-            file.extend_from_slice(&section.prepared);
-        }
-        file.resize(file.len().next_multiple_of(8), 0);
-        let (section_headers_offset, last_section) = (file.len() as u64, self.sections.len() as u32 - 1);
-        let summary =
-            Summary { kind: elf::ET_REL, has_gnu_symbols, section_headers_offset, last_section, ..Summary::default() };
-        let (header, null) = summary.headers();
-        file[..size_of::<FileHeader>()].copy_from_slice(pod::bytes_of(&header));
-        let headers = self.sections[1..].iter().map(|(section, links)| section_header(section, *links));
-        [null].into_iter().chain(headers).for_each(|header| file.extend_from_slice(pod::bytes_of(&header)));
-        Ok(file)
+        self.object.finish(options.compression)
     }
 }

@@ -139,8 +139,8 @@ pub fn meaning(kind: elf::RelocationType) -> Option<(Target, Base, Hole)> {
 
 /// Goes through `relocations`, which belong to the section `id`, and collects what goes wrong.
 ///
-/// A large link has millions, nearly all of a few types and about plain symbols. `shortcut` gets the first look at those,
-/// and says whether it has dealt with them. The rest are decoded, relaxed and handed to `visit`.
+/// A large link has millions, nearly all of a few types and about plain symbols. `shortcut` gets the first look at
+/// those, and says whether it has dealt with them. The rest are decoded, relaxed and handed to `visit`.
 #[inline(always)]
 pub fn for_each_fixup<'a, State>(
     program: &'a Program,

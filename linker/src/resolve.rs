@@ -217,13 +217,13 @@ impl<'a> Resolver<'a> {
             (true, _) => State::Defined,
         };
         let global = &mut self.program[id];
-        global.is_in_objects = true;
+        let is_first_mention = !std::mem::replace(&mut global.is_in_objects, true);
         global.is_thread_local |= symbol.st_type() == elf::STT_TLS;
         global.is_required |= state == State::Undefined;
         if symbol.st_visibility() != elf::STV_DEFAULT {
             global.restrict(symbol.st_visibility());
         }
-        if object.file.has_versions && !is_defined && global.name.contains(&b'@') {
+        if object.file.has_versions && is_first_mention && !is_defined && global.name.contains(&b'@') {
             self.versioned.push(id);
         }
         if state == State::Common {

@@ -40,6 +40,8 @@ pub struct Arguments {
 #[derive(Clone)]
 pub enum Operand {
     File(PathBuf, Mode),
+    /// A file after `-b binary`.
+    Data(PathBuf),
     Library(Vec<u8>, Mode),
     Group(Vec<Operand>),
     Text(TextKind, PathBuf, Mode),
@@ -92,6 +94,8 @@ pub fn parse(arguments: impl Iterator<Item = Vec<u8>>) -> Result<Request, String
     while let Some(word) = parser.words.next() {
         if word.starts_with(b"-") {
             parser.option(&word, &mut options).map_err(|reason| format!("{}: {reason}", printable(&word)))?;
+        } else if parser.takes_raw_data {
+            parser.arguments.operands.push(Operand::Data(as_path(&word).into()));
         } else {
             parser.arguments.operands.push(Operand::File(as_path(&word).into(), parser.mode));
         }
@@ -108,6 +112,7 @@ pub struct Parser {
     pub arguments: Arguments,
     mode: Mode,
     saved_modes: Vec<Mode>,
+    takes_raw_data: bool,
     /// Where in the operands each open group starts.
     groups: Vec<usize>,
 }
@@ -160,6 +165,9 @@ impl Parser {
             "dynamic-list" => operand = text(self, TextKind::DynamicList)?,
             "symbol-ordering-file" => operand = text(self, TextKind::SymbolOrder)?,
             "L" | "library-path" => self.value().map(|folder| self.arguments.folders.push(folder))?,
+            "b" | "format" => {
+                self.takes_raw_data = self.choice(&[("binary", true), ("elf64-x86-64", false), ("default", false)])?;
+            }
             "sysroot" => self.arguments.sysroot = self.value()?,
             "nostdlib" => self.arguments.default_folders = false,
             "static" | "Bstatic" | "dn" | "non_shared" => self.mode.archives_only = true,

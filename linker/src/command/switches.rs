@@ -11,6 +11,7 @@ use crate::name::printable;
 use crate::options::{
     BuildId, Compression, Focus, Folding, Options, OutputKind, Paging, Strip, Wrap, parse_hex_bytes, parse_number,
 };
+use crate::script::Order;
 
 /// Options that concern only messages or the linker's own resources, or that ask for what is done anyway.
 const NO_EFFECT: &[&str] = &[
@@ -56,7 +57,7 @@ impl Parser {
         parse(&value).ok_or_else(|| unsupported(&value))
     }
 
-    fn choice<T: Copy>(&mut self, choices: &[(&str, T)]) -> Result<T, String> {
+    pub fn choice<T: Copy>(&mut self, choices: &[(&str, T)]) -> Result<T, String> {
         let value = self.value()?;
         let chosen = choices.iter().find(|(name, _)| name.as_bytes() == value).map(|&(_, choice)| choice);
         let names = || choices.iter().map(|&(name, _)| name).collect::<Vec<_>>().join(", ");
@@ -144,6 +145,9 @@ impl Parser {
             "n" | "nmagic" => options.paging = Paging::Packed,
             "N" | "omagic" => options.paging = Paging::PackedWritable,
             "no-rosegment" => options.paging = Paging::CodeWithConstants,
+            "sort-section" => {
+                options.section_order = self.choice(&[("name", Order::Name), ("alignment", Order::Alignment)])?
+            }
             "orphan-handling" => self.choice(&[("place", ())])?,
             "sort-common" => {
                 self.attached.take_if(|order| order == b"descending");

@@ -2,12 +2,13 @@
 
 use object::elf;
 
-use crate::input::Origin;
+use crate::input::object::Symbols;
+use crate::input::{Defect, Origin};
 use crate::name::{demangled, without_parameters};
 use crate::program::{Program, Source, State, Visit};
 
 pub fn for_undefined(program: &Program, name: &[u8]) -> Vec<String> {
-    let cures: [&dyn Fn() -> Option<String>; 7] = [
+    let cures: [&dyn Fn() -> Option<String>; 8] = [
         &|| too_early(program, name),
         &|| private(program, name),
         &|| other_language(program, name),
@@ -15,6 +16,7 @@ pub fn for_undefined(program: &Program, name: &[u8]) -> Vec<String> {
         &|| only_indirect(program, name),
         &|| other_parameters(program, name),
         &|| near_spelling(program, name),
+        &|| only_bytecode(program),
     ];
     Vec::from_iter(cures.iter().find_map(|cure| cure()))
 }
@@ -48,6 +50,12 @@ fn too_early(program: &Program, name: &[u8]) -> Option<String> {
     ))
 }
 
+/// An `ar` that cannot read bytecode finds only this one symbol in it.
+fn only_bytecode(program: &Program) -> Option<String> {
+    let (_, archive) = passed_over(program).find(|&(offered, _)| offered == b"__gnu_lto_slim")?;
+    Some(format!("{archive} {}", Defect::Lto))
+}
+
 fn only_indirect(program: &Program, name: &[u8]) -> Option<String> {
     let library = program.dependencies.iter().find(|library| library.defines(name))?.origin;
     Some(format!(
@@ -62,7 +70,7 @@ fn private(program: &Program, name: &[u8]) -> Option<String> {
     let is_it = |local: &[u8]| local == name || (local.len() == name.len() + 1 && demangled(local) == wanted);
     let is_static_variable =
         |local: &[u8]| local.starts_with(b"_ZL") && local.ends_with(name) && demangled(local) == wanted;
-    let has_it = |symbols: crate::input::object::Symbols| {
+    let has_it = |symbols: Symbols| {
         let locals = (1..symbols.first_global).filter(|&index| symbols.all[index].st_type() != elf::STT_FILE);
         locals.map(|index| symbols.name(index)).any(|local| is_it(local) || is_static_variable(local))
     };
@@ -111,10 +119,10 @@ fn other_parameters(program: &Program, name: &[u8]) -> Option<String> {
 }
 
 fn usual_suspect(name: &[u8]) -> Option<String> {
-    const MATHEMATICS: &str = "acos acosh asin asinh atan atan2 atanh cabs carg cbrt ceil cexp clog cos cosh cpow csqrt \
-        erf erfc exp exp10 exp2 expm1 fabs fdim feclearexcept fegetround fesetround fetestexcept floor fma fmax fmin \
-        fmod hypot ilogb j0 j1 lgamma llrint llround log log10 log1p log2 logb lrint lround nan nearbyint nextafter \
-        pow remainder remquo rint round sin sincos sinh sqrt tan tanh tgamma trunc";
+    const MATHEMATICS: &str = "acos acosh asin asinh atan atan2 atanh cabs carg cbrt ceil cexp clog cos cosh \
+        cpow csqrt erf erfc exp exp10 exp2 expm1 fabs fdim feclearexcept fegetround fesetround fetestexcept floor \
+        fma fmax fmin fmod hypot ilogb j0 j1 lgamma llrint llround log log10 log1p log2 logb lrint lround nan \
+        nearbyint nextafter pow remainder remquo rint round sin sincos sinh sqrt tan tanh tgamma trunc";
     const CPP_LIBRARY: [&str; 11] =
         ["_ZSt", "_ZNSt", "_ZNKSt", "_ZNSo", "_ZNSi", "_Znw", "_Zna", "_Zdl", "_ZTVN10__cxxabiv1", "__cxa_", "__gxx_"];
     let name = str::from_utf8(name).ok()?;

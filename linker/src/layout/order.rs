@@ -1,12 +1,15 @@
 //! Which output section each input section joins, and in what order things come. It follows GNU ld's default script.
 
+use std::cmp::Reverse;
+
 use foldhash::HashMap;
 use object::elf;
 
-use super::{OutputSection, Table};
+use super::{Chunk, OutputSection, Table};
 use crate::input::section::{Family, SHF_LARGE};
 use crate::options::Options;
 use crate::program::{Place, Program, SectionId};
+use crate::script::Order;
 
 /// `.text.foo` joins `.text`, and so on. A section of any other name makes an output section of that name.
 pub fn output_name<'a>(program: &Program<'a>, id: SectionId) -> &'a [u8] {
@@ -20,16 +23,19 @@ pub struct Positions {
 }
 
 impl Positions {
-    /// Lower positions are for a script's rules and for chosen sections.
+    /// Lower positions are the numbers of a script's rules.
+    const FIRST_CHOSEN: u32 = 1 << 30;
     const FIRST_USUAL: u32 = 1 << 31;
 
     pub fn new(program: &Program) -> Self {
         let wanted = program.options.symbol_order.iter().map(Vec::as_slice).enumerate().rev();
-        let wanted: HashMap<_, _> = wanted.map(|(position, name)| (name, position as u32)).collect();
+        let wanted: HashMap<_, _> =
+            wanted.map(|(position, name)| (name, Self::FIRST_CHOSEN + position as u32)).collect();
         let mut chosen = HashMap::default();
         for id in program.object_ids().take_while(|_| !wanted.is_empty()) {
             for (index, symbol) in program.symbols_of(id).iter().enumerate() {
                 if let Place::Section(section, _) = symbol.place
+                    && program[section].family <= Family::Bss
                     && let Some(&position) = wanted.get(program[id].file.symbols.name(index))
                 {
                     chosen
@@ -51,10 +57,41 @@ impl Positions {
             family => self.chosen.get(&id).copied().unwrap_or(Self::FIRST_USUAL + family as u32),
         }
     }
+
+    /// Sorts by position, and then as a script's rule or an option asks.
+    pub fn sort(&self, program: &Program, chunks: &mut [Chunk]) {
+        if !chunks.is_sorted_by_key(|chunk| chunk.position) {
+            chunks.sort_by_key(|chunk| chunk.position);
+        }
+        let options = program.options;
+        for equals in chunks.chunk_by_mut(|a, b| a.position == b.position) {
+            let rule = options.script.rules.get(equals[0].position as usize);
+            // Elsewhere the order of the command line may mean something, as in `.init`.
+            let is_free = |chunk: &Chunk| chunk.content.input().is_some_and(|id| program[id].family <= Family::Bss);
+            let order = match rule.map_or(Order::AsGiven, |rule| rule.order) {
+                Order::AsGiven if options.section_order != Order::AsGiven && equals.iter().all(is_free) => {
+                    options.section_order
+                }
+                order => order,
+            };
+            let name = |chunk: &Chunk| chunk.content.input().map(|id| program.section_name(id)).unwrap_or_default();
+            match order {
+                Order::AsGiven => {}
+                Order::Name => equals.sort_by_cached_key(name),
+                Order::Alignment => equals.sort_by_key(|chunk| Reverse(chunk.alignment)),
+                Order::Priority => equals.sort_by_key(|chunk| priority(name(chunk))),
+            }
+            if rule.is_some() && !self.chosen.is_empty() {
+                equals.sort_by_key(|chunk| {
+                    chunk.content.input().and_then(|id| self.chosen.get(&id)).unwrap_or(&u32::MAX)
+                });
+            }
+        }
+    }
 }
 
 /// `.init_array.00101` holds constructors of priority 101, and `.ctors` counts backwards. No number means last.
-pub fn priority(name: &[u8]) -> u32 {
+fn priority(name: &[u8]) -> u32 {
     let suffix = name.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
     match str::from_utf8(suffix).ok().and_then(|digits| digits.parse::<u16>().ok()) {
         Some(number) if name.starts_with(b".ctors") || name.starts_with(b".dtors") => (u16::MAX - number).into(),
@@ -126,7 +163,7 @@ pub fn rank(section: &OutputSection, options: &Options) -> Rank {
         (_, b".bss") if zeros => Bss,
         _ if zeros => OtherZeros,
         (_, name) if has(elf::SHF_WRITE) => match name {
-            b".preinit_array" | b".init_array" | b".fini_array" | b".data.rel.ro" => Relro,
+            b".preinit_array" | b".init_array" | b".fini_array" | b".data.rel.ro" | b".dynamic" | b".got" => Relro,
             b".data" => Data,
             _ => OtherData,
         },

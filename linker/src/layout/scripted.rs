@@ -1,18 +1,15 @@
 //! Places the output sections in memory as a script's `SECTIONS` command says.
 
-use std::cmp::Reverse;
-
 use object::elf;
 
 use super::addresses::{NO_ROOM, SIZE_LIMIT, align, align_thread_block};
-use super::order::{Rank, priority, rank};
+use super::order::{Rank, rank};
 use super::statements::{Round, repeat};
 use super::{Chunk, Content, Layout, OutputSection, segments};
 use crate::error::Error;
 use crate::name::printable;
 use crate::options::{MAX_ALIGNMENT, Options};
-use crate::program::Program;
-use crate::script::{Order, Output, Script, Statement, Step};
+use crate::script::{Output, Script, Statement, Step};
 
 enum Action<'a> {
     Run(&'a Statement),
@@ -24,7 +21,7 @@ pub fn place(layout: &mut Layout) -> Result<(), Error> {
     let program = layout.contents.program;
     let script = &program.options.script;
     for (section, output) in layout.sections[1..].iter_mut().zip(&script.outputs) {
-        prepare(section, output, program);
+        prepare(section, output, script);
     }
     let actions = plan(layout);
     align_thread_block(&mut layout.sections);
@@ -47,18 +44,8 @@ pub fn place(layout: &mut Layout) -> Result<(), Error> {
     })
 }
 
-/// Sorts what the rules took, and settles the form of the section.
-fn prepare(section: &mut OutputSection, output: &Output, program: &Program) {
-    let script = &program.options.script;
-    for chunks in section.chunks.chunk_by_mut(|a, b| a.position == b.position) {
-        let name = |chunk: &Chunk| chunk.content.input().map(|id| program.section_name(id)).unwrap_or_default();
-        match script.rules.get(chunks[0].position as usize).map_or(Order::AsGiven, |rule| rule.order) {
-            Order::AsGiven => {}
-            Order::Name => chunks.sort_by_key(name),
-            Order::Alignment => chunks.sort_by_key(|chunk| Reverse(chunk.alignment)),
-            Order::Priority => chunks.sort_by_key(|chunk| priority(name(chunk))),
-        }
-    }
+/// Settles the form of the section.
+fn prepare(section: &mut OutputSection, output: &Output, script: &Script) {
     if let Some(alignment) = output.input_alignment {
         section
             .chunks

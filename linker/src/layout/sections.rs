@@ -177,7 +177,8 @@ pub fn gather<'a>(contents: &'a Contents<'a>) -> Vec<OutputSection<'a>> {
             }
         }
     }
-    gatherer.add_inputs();
+    let positions = Positions::new(contents.program);
+    gatherer.add_inputs(&positions);
     for table in Table::AMONG_INPUTS {
         // GNU ld's names, which scripts use.
         let name: &[u8] = match table {
@@ -199,9 +200,7 @@ pub fn gather<'a>(contents: &'a Contents<'a>) -> Vec<OutputSection<'a>> {
         }
     }
     for output in &mut gatherer.outputs {
-        if !output.chunks.is_sorted_by_key(|chunk| chunk.position) {
-            output.chunks.sort_by_key(|chunk| chunk.position);
-        }
+        positions.sort(contents.program, &mut output.chunks);
     }
     gatherer.outputs
 }
@@ -222,9 +221,8 @@ impl<'a> Gatherer<'a> {
         })
     }
 
-    fn add_inputs(&mut self) {
+    fn add_inputs(&mut self, positions: &Positions) {
         let Contents { program, live, merged, claims, .. } = self.contents;
-        let positions = Positions::new(program);
         let mut by_family = [None; Family::Other as usize];
         let mut merged_sections = (0..).zip(&merged.sections).peekable();
         for id in program.section_ids().filter(|&id| live[id] && program[id].family != Family::EhFrame) {

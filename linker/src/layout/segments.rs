@@ -7,7 +7,7 @@ use object::elf;
 
 use super::addresses::align;
 use super::order::is_relro;
-use super::{Content, Layout, OutputSection, Table};
+use super::{Chunk, Content, Layout, OutputSection, Table};
 use crate::error::Error;
 use crate::input::{FileHeader, ProgramHeader};
 use crate::name::printable;
@@ -43,6 +43,7 @@ pub fn describe(layout: &mut Layout) -> Result<bool, Error> {
         segment.cover(&layout.sections)?;
     }
     segments.retain(|it| it.kind != elf::PT_LOAD || it.memory_size > 0 || !options.script.headers.is_empty());
+    segments.retain(|it| it.kind != elf::PT_GNU_RELRO || !it.would_freeze_data(&layout.sections, options));
     if segments.len() >= usize::from(u16::MAX) {
         return Err(Error::TooLarge("the 65,534 segments that an executable can have"));
     }
@@ -68,6 +69,13 @@ impl Segment {
             _ => alignment,
         };
         Self { kind, flags, alignment, sections, ..Self::default() }
+    }
+
+    /// Whether making its pages read-only would hit something else, as it may where the user chooses the addresses.
+    fn would_freeze_data(&self, sections: &[OutputSection], options: &Options) -> bool {
+        let (start, end) = (self.address & !(PAGE_SIZE - 1), self.address + self.memory_size);
+        let mut others = sections.iter().filter(|it| it.memory_size() > 0 && !is_relro(it, options));
+        options.script.headers.is_empty() && others.any(|section| section.address < end && section.end() > start)
     }
 
     /// Stretches the segment over its sections.
@@ -106,10 +114,8 @@ fn usual(layout: &Layout) -> Vec<Segment> {
         (!members.is_empty()).then(|| Segment::new(layout, kind, members))
     };
     let holding = |kind, table| {
-        having(
-            kind,
-            &|section| matches!(section.chunks[..], [chunk, ..] if matches!(chunk.content, Content::Table(it, _) if it == table)),
-        )
+        let is_it = |chunk: &Chunk| matches!(chunk.content, Content::Table(it, _) if it == table);
+        having(kind, &|section| section.chunks.first().is_some_and(is_it))
     };
     let mut segments = Vec::new();
     if let Some(interpreter) = having(elf::PT_INTERP, &|section| section.name == b".interp") {

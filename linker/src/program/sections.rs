@@ -3,7 +3,7 @@
 use object::read::elf::SectionHeader as _;
 use object::{LittleEndian as LE, elf};
 
-use super::{Object, ObjectId, Program, SectionId};
+use super::{Object, ObjectId, Program, SectionId, State};
 use crate::error::Error;
 use crate::input::Defect;
 use crate::input::object::has_content;
@@ -39,7 +39,8 @@ impl<'a> Program<'a> {
             read(id, object, part, options).map_err(|defect| object.file.origin.error(defect))
         });
 
-        let mut warnings: Vec<_> = self.libraries.iter().flat_map(|library| library.warnings.clone()).collect();
+        let is_shared = |(name, _): &(&[u8], _)| self.find(name).is_some_and(|id| self[id].state == State::Shared);
+        let mut warnings: Vec<_> = self.libraries.iter().flat_map(|it| it.warnings.clone()).filter(is_shared).collect();
         for (id, remarks) in self.object_ids().zip(results) {
             let remarks = remarks?;
             warnings.extend(remarks.warnings);

@@ -223,7 +223,7 @@ impl Explanation {
     fn add_relocations(&mut self, layout: &Layout, (section, chunk): (&OutputSection, &Chunk), focus: &Focus) {
         let program = layout.contents.program;
         let Some(id) = input_of(layout, chunk) else { return };
-        if *focus == Focus::OwnFiles && program.section_origin(id).is_system() {
+        if program[id].is_zeros || (*focus == Focus::OwnFiles && program.section_origin(id).is_system()) {
             return;
         }
         let mut written = Vec::new();

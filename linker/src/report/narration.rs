@@ -116,7 +116,7 @@ impl Explanation {
             ("error: D already has", &step.conflicts),
         ];
         let mut changes = changes.into_iter().filter(|(_, names)| !names.is_empty());
-        changes.try_for_each(|(change, names)| writeln!(out, "    {change} {}", list(names, 12)))
+        changes.try_for_each(|(change, names)| writeln!(out, "    {change} {}", list(names, 40)))
     }
 
     fn placement(&self, out: &mut Formatter, map: &Map) -> fmt::Result {

@@ -209,7 +209,11 @@ impl Parser<'_> {
             }
             ("ALIGN" | "MAX" | "MIN", Some(second)) => Expr::binary(function, first, second),
             ("ABSOLUTE" | "DATA_SEGMENT_END", None) => first,
-            ("SEGMENT_START" | "DATA_SEGMENT_RELRO_END", Some(second)) => second,
+            ("SEGMENT_START", Some(second)) => second,
+            ("DATA_SEGMENT_RELRO_END", Some(second)) => {
+                self.text.has_relro_end = true;
+                Expr::binary("ALIGN", second, Expr::Number(PAGE_SIZE))
+            }
             _ => return Err(format!("{function} is not a function that takes these arguments")),
         })
     }

@@ -1,6 +1,6 @@
 //! Linker scripts: the little language in which kernels and firmware say what goes at which address.
 //!
-//! This folder reads scripts. `claims.rs` matches their patterns with input sections, and `layout/scripted.rs` runs them.
+//! This folder reads scripts. `claims.rs` matches their patterns with input sections, and `layout/` runs them.
 
 pub mod claims;
 mod commands;
@@ -28,6 +28,8 @@ pub struct Script {
     /// Whether there is a `SECTIONS` command, which replaces the default layout.
     pub(crate) has_sections: bool,
     pub(crate) is_binary: bool,
+    /// Whether it says where the data that becomes read-only ends.
+    pub(crate) has_relro: bool,
     /// What is done outside any output section, in order.
     pub(crate) steps: Vec<Step>,
     pub(crate) statements: Vec<Statement>,
@@ -114,12 +116,17 @@ pub struct Rule {
     pub discards: bool,
 }
 
+/// A way to sort input sections.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Order {
+    /// As on the command line.
     #[default]
     AsGiven,
+    /// By name.
     Name,
+    /// From the most aligned to the least.
     Alignment,
+    /// By the number at the end of the name, as constructors are.
     Priority,
 }
 
@@ -188,6 +195,7 @@ impl Script {
     pub fn add(&mut self, text: &[u8], include: Include) -> Result<Requests, String> {
         let mut parser = Parser { text: Scanner::new(text), script: self, include, requests: Requests::default() };
         parser.commands().map_err(|reason| parser.text.at_line(&reason))?;
+        parser.script.has_relro |= parser.text.has_relro_end;
         Ok(parser.requests)
     }
 

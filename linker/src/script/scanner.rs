@@ -7,11 +7,12 @@ pub struct Scanner {
     text: Vec<u8>,
     pub position: usize,
     inclusions: usize,
+    pub has_relro_end: bool,
 }
 
 impl Scanner {
     pub fn new(text: &[u8]) -> Self {
-        Self { text: without_byte_order_mark(text).into(), position: 0, inclusions: 0 }
+        Self { text: without_byte_order_mark(text).into(), position: 0, inclusions: 0, has_relro_end: false }
     }
 
     /// Makes `text` the next thing to be read. It all counts as part of the current line.

@@ -5,8 +5,8 @@
 //!   through a slot that the dynamic linker fills.
 //! - An **indirect function** (IFUNC), such as glibc's `memcpy`, is chosen for the processor when the program starts.
 //!   It too gets a stub, which serves as its address everywhere, so that pointers to it compare equal.
-//! - An executable's code may take it for granted that a variable is nearby. If the variable is in a shared library, the
-//!   executable gets a **copy** of it, and the library is made to use that.
+//! - An executable's code may take it for granted that a variable is nearby. If the variable is in a shared library,
+//!   the executable gets a **copy** of it, and the library is made to use that.
 //! - **Dynamic relocations** tell the dynamic linker, or a static program's start-up code, what is left to fill in.
 
 mod scan;

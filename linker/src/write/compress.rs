@@ -7,14 +7,19 @@ use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 use super::Writer;
 use crate::diagnose;
 use crate::error::Error;
-use crate::layout::{Content, Layout, OutputSection};
+use crate::layout::{Chunk, Content, Layout, OutputSection};
 use crate::options::Compression;
 use crate::workers::Workers;
 
 pub fn debugging_information(layout: &mut Layout, workers: &Workers) -> Result<(), Error> {
     let Some(format) = layout.contents.program.options.compression else { return Ok(()) };
     let compressed = workers.map(&layout.sections, |section| {
-        suits(section).then(|| Ok(compress(&contents(layout, section)?, section.form.alignment, format))).transpose()
+        // A damaged input can claim any number of zeros, and they must not be made in memory.
+        let real = |chunk: &Chunk| chunk.content.input().map_or(0, |id| layout.contents.program[id].data.len() as u64);
+        let is_dense = || section.chunks.iter().map(real).sum::<u64>() >= section.size / 2;
+        (suits(section) && is_dense())
+            .then(|| Ok(compress(&contents(layout, section)?, section.form.alignment, format)))
+            .transpose()
     });
     for (section, packed) in layout.sections.iter_mut().zip(compressed) {
         packed?.into_iter().for_each(|packed| store(section, packed));

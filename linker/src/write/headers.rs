@@ -3,7 +3,7 @@
 use object::{LittleEndian as LE, U16, U32, U64, elf};
 
 use super::put_all;
-pub use super::symbols::section_index;
+use super::symbols::section_index;
 use crate::input::{FileHeader, ProgramHeader, SectionHeader};
 use crate::layout::generated::Form;
 use crate::layout::{Layout, OutputSection, Segment, Table};

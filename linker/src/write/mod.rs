@@ -1,20 +1,21 @@
 //! Writes the output.
 //!
-//! The file is cut into batches of neighbouring chunks. A thread builds a batch in a buffer that is small enough to stay
-//! in its cache, and hands it to the [`Sink`]. So the linker never needs room for the whole file.
+//! The file is cut into batches of neighbouring chunks. A thread builds a batch in a buffer that is small enough to
+//! stay in its cache, and hands it to the [`Sink`]. So the linker never needs room for the whole file.
 
 pub mod build_id;
 pub mod compress;
 pub mod dynamic_section;
 pub mod frames;
-pub mod headers;
+mod headers;
+pub mod object;
 pub mod sink;
 mod symbols;
 mod tables;
 
 use std::cmp::Reverse;
 
-use object::pod;
+use ::object::pod;
 
 use self::sink::Sink;
 use crate::diagnose::{self, Problem};

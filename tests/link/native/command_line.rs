@@ -11,7 +11,7 @@ fn what_is_not_supported_is_refused() {
         "--cref",
         "--icf=some",
         "--copy-dt-needed-entries",
-        "--sort-section=name",
+        "--just-symbols=start.o",
         "--gdb-index",
         "-emit-relocs",
         "-z ibt",

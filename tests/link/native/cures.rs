@@ -62,6 +62,15 @@ fn a_library_is_missing_or_too_early() {
 }
 
 #[test]
+fn an_archive_holds_only_bytecode() {
+    let scratch = Scratch::new();
+    for archiver in ["gcc-ar rc", "llvm-ar-14 rc"] {
+        let make = format!("gcc -flto -c programs/square/sqr.c; rm -f lto.a; {archiver} lto.a sqr.o");
+        scratch.says(1, &format!("{make}; mini64-ld start.o programs/square/m.o lto.a libc.a"), &["without -flto"]);
+    }
+}
+
+#[test]
 fn a_member_says_what_pulled_it_in() {
     let scratch = Scratch::new();
     scratch.compile("caller.c", CALLER);

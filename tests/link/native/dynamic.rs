@@ -135,7 +135,10 @@ fn a_library_that_is_needed_only_indirectly_can_use_the_executable() {
     scratch.write("inner.c", "int hook(void); int inner(void) { return hook(); }");
     scratch.write("outer.c", "int inner(void); int outer(void) { return inner(); }");
     scratch.write("main.c", "int outer(void); int hook(void) { return 7; } int main(void) { return outer(); }");
-    scratch.run("mkdir lib; gcc -shared -fPIC inner.c -o lib/libinner.so; gcc -shared -fPIC outer.c -Llib -linner -o libouter.so");
+    scratch.run(
+        "mkdir lib; gcc -shared -fPIC inner.c -o lib/libinner.so
+        gcc -shared -fPIC outer.c -Llib -linner -o libouter.so",
+    );
     let run = "gcc $B main.c -L. -louter -Wl,-rpath-link,lib,--gc-sections; LD_LIBRARY_PATH=.:lib ./a.out || echo $?";
     assert_eq!(scratch.both(run), "7\n");
     scratch.write("direct.c", "int outer(void), inner(void), hook; int main(void) { return outer() + inner(); }");
@@ -206,7 +209,8 @@ fn python_loads_the_systems_extensions_into_what_it_links() {
     let scratch = Scratch::with_glibc();
     let library = "/usr/lib/python3.11/config-3.11-x86_64-linux-gnu/libpython3.11";
     let rest = "-Wl,--no-whole-archive -lexpat -lz -lm";
-    let run = "./a.out -I -S -B -c 'import decimal, ctypes; print(decimal.Decimal(1) / 8, ctypes.pythonapi.Py_IsInitialized())'";
+    let run = "./a.out -I -S -B -c 'import decimal, ctypes; \
+        print(decimal.Decimal(1) / 8, ctypes.pythonapi.Py_IsInitialized())'";
     scratch.run("gcc -c -I/usr/include/python3.11 workloads/python.c");
     for link in [
         format!("gcc $B -no-pie -rdynamic python.o -Wl,--whole-archive {library}.a {rest}"),
@@ -222,7 +226,8 @@ fn damaged_libraries_never_cause_a_panic() {
     scratch.run(
         "gcc -O2 -fPIC -c fixtures/modules/library.c
         gcc -O2 -fPIC -c fixtures/versions/library.c -o versions.o; echo 'ONE { *; }; TWO {} ONE;' >map
-        mini64-ld -shared -z noseparate-code --defsym printf=function --defsym puts=function -z norelro -s library.o versions.o --version-script map -o library.so
+        mini64-ld -shared -z noseparate-code --defsym printf=function --defsym puts=function \
+            -z norelro -s library.o versions.o --version-script map -o library.so
         echo 'extern int counter; extern __thread int per_thread, from_program; int function(void), answer(void);
             __thread int from_program; int callback(void) { return 0; } void __tls_get_addr(void) {}
             int _start(void) { return function() + answer() + counter + per_thread; }' | gcc -O2 -c -xc - -o user.o",

@@ -98,8 +98,8 @@ impl Scratch {
         stdout
     }
 
-    /// Runs a script twice, with GNU ld and then with mini64-ld as `$LD` and behind a compiler's `$B`. It must print the
-    /// same both times.
+    /// Runs a script twice, with GNU ld and then with mini64-ld as `$LD` and behind a compiler's `$B`. It must print
+    /// the same both times.
     #[track_caller]
     fn both(&self, script: &str) -> String {
         let gnu = self.run(&format!("LD=ld B=; {script}"));

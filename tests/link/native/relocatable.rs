@@ -46,6 +46,20 @@ fn symbols_are_resolved_but_what_is_open_stays_open() {
 }
 
 #[test]
+fn any_file_can_become_data() {
+    let scratch = Scratch::new();
+    scratch.write("a-note.txt", "GROUP(");
+    scratch.write(
+        "main.c",
+        "extern char _binary_a_note_txt_start[], _binary_a_note_txt_end[]; int printf(const char *, ...);
+        char *start = _binary_a_note_txt_start, *end = _binary_a_note_txt_end;
+        int main(void) { printf(\"%.*s\", (int)(end - start), start); }",
+    );
+    let script = "$LD -r -b binary a-note.txt -o note.o; gcc $B main.c note.o; ./a.out; nm note.o | grep size";
+    assert_eq!(scratch.both(script), "GROUP(0000000000000006 A _binary_a_note_txt_size\n");
+}
+
+#[test]
 fn groups_and_debugging_information_survive() {
     let scratch = Scratch::new();
     scratch.run("g++ -std=c++17 -g -c fixtures/exceptions/*.cc; for x in a b; do mini64-ld -r $x.o -o r$x.o; done");

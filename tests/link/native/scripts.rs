@@ -36,7 +36,10 @@ fn a_script_may_be_saved_by_any_editor() {
 #[test]
 fn a_kernel_can_run_high_and_be_loaded_low() {
     let scratch = kernel();
-    scratch.run("gcc -O1 -fno-pie -mcmodel=kernel -c kernel.c; sed -n '/^ *\\.rodata/,/DISCARD/p' kernel.ld | sed 's/(NOLOAD)//' >rest.ld");
+    scratch.run(
+        "gcc -O1 -fno-pie -mcmodel=kernel -c kernel.c
+        sed -n '/^ *\\.rodata/,/DISCARD/p' kernel.ld | sed 's/(NOLOAD)//' >rest.ld",
+    );
     scratch.write(
         "high.ld",
         "ENTRY(boot) OFFSET = 0xffffffff80000000;
@@ -61,7 +64,8 @@ fn firmware_keeps_its_data_in_rom() {
         .compile("rom.s", ".globl _start\n_start: mov $image, %esi; mov $x, %edi\n.data\nx: .quad 5\n.bss\n.zero 40\n");
     let script = |length| {
         format!(
-            "MEMORY {{ rom (rx) : ORIGIN = 0x8000, LENGTH = {length}  ram (rw) : ORIGIN = ORIGIN(rom) + 1M, LENGTH = 4K }}
+            "MEMORY {{ rom (rx) : ORIGIN = 0x8000, LENGTH = {length}
+                ram (rw) : ORIGIN = ORIGIN(rom) + 1M, LENGTH = 4K }}
             SECTIONS {{
                 .text : {{ *(.text) . = ALIGN(16); }} >rom =0x90
                 .data : {{ *(.data) }} >ram AT>rom
@@ -99,6 +103,7 @@ fn gnu_lds_own_scripts_make_working_programs() {
             format!("ld {kind} --verbose | sed '1,/^====/d; /^====/,$d' >own.ld; g++ -Bours {flags} -T own.ld a.o b.o");
         assert_eq!(scratch.run_quietly(&format!("{script}; ./a.out")), scratch.run("cat fixtures/exceptions/expected"));
         scratch.inspect("a.out");
+        assert_contains(&scratch.run("readelf -l a.out"), &["GNU_RELRO"]);
     }
 }
 

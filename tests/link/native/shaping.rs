@@ -18,7 +18,8 @@ fn identical_functions_are_folded() {
         TWINS(int) TWINS(char)
         int main() {
             int (*volatile pointer)() = pointed_int;
-            std::printf("%d %d %d %d %d\n", even_int(4), odd_char(4), catches_int(), catches_char(), pointer == pointed_char);
+            std::printf("%d %d %d %d %d\n", even_int(4), odd_char(4), catches_int(), catches_char(),
+                        pointer == pointed_char);
             other_int(), other_char();
         }"#,
     );
@@ -45,6 +46,19 @@ fn a_file_orders_the_functions() {
     let script = "gcc -Bours -ffunction-sections f.c -Wl,--symbol-ordering-file,order; ./a.out
         nm -nj a.out | grep -x -E 'a|b|c|main|_start' | xargs";
     assert_eq!(scratch.run(script), "c b main _start a\n");
+    scratch.write("all.ld", "SECTIONS { .text : { *(.text*) } }");
+    let scripted =
+        "gcc -c -ffunction-sections f.c; mini64-ld -T all.ld f.o --symbol-ordering-file order; nm -nj a.out | xargs";
+    assert_eq!(scratch.run(scripted), "c b main a\n");
+}
+
+#[test]
+fn sections_can_be_sorted() {
+    let scratch = Scratch::new();
+    let section = |(name, alignment)| format!(".section .data.{name},\"aw\"\n.balign {alignment}\n{name}: .byte 0\n");
+    scratch.compile("data.s", &[("b", 2), ("c", 16), ("a", 1)].map(section).concat());
+    let order = |key| scratch.both(&format!("$LD --sort-section {key} data.o; nm -nj a.out | grep -v _ | xargs"));
+    assert_eq!([order("name"), order("alignment")], ["a b c\n", "c b a\n"]);
 }
 
 #[test]

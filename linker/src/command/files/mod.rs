@@ -23,6 +23,7 @@ use crate::input::{Defect, File, Item, Mode, file_header};
 use crate::name::printable;
 use crate::options::OutputKind;
 use crate::script::without_byte_order_mark;
+use crate::write::object::of_raw_data;
 
 const DEFAULT_FOLDERS: [&str; 9] = [
     "=/usr/local/lib/x86_64-linux-gnu",
@@ -125,6 +126,10 @@ impl Opener<'_> {
         for operand in operands {
             let opened = match operand {
                 Operand::File(path, mode) => self.read(path).and_then(|file| self.add_file(path, file, *mode, false)),
+                Operand::Data(path) => self.read(path).and_then(|(data, identity)| {
+                    let object = of_raw_data(path.as_os_str().as_bytes(), (*data).as_ref());
+                    self.add_file(path, (Arc::new(object), identity), Mode::default(), false)
+                }),
                 Operand::Library(name, mode) => self.open_library(name, *mode),
                 Operand::Group(operands) => Ok(vec![Entry::Group(self.open_all(operands))]),
                 Operand::Text(kind, path, mode) => self.open_text(*kind, &self.search(None, path), *mode),
