@@ -15,8 +15,8 @@ pub fn for_undefined(program: &Program, name: &[u8]) -> Vec<String> {
         &|| usual_suspect(name),
         &|| only_indirect(program, name),
         &|| other_parameters(program, name),
-        &|| near_spelling(program, name),
         &|| only_bytecode(program),
+        &|| near_spelling(program, name),
     ];
     Vec::from_iter(cures.iter().find_map(|cure| cure()))
 }
@@ -74,7 +74,9 @@ fn private(program: &Program, name: &[u8]) -> Option<String> {
         let locals = (1..symbols.first_global).filter(|&index| symbols.all[index].st_type() != elf::STT_FILE);
         locals.map(|index| symbols.name(index)).any(|local| is_it(local) || is_static_variable(local))
     };
-    if let Some(object) = program.objects.iter().find(|object| has_it(object.file.symbols)) {
+    if let Some(object) =
+        program.objects.iter().find(|object| !object.file.origin.is_system() && has_it(object.file.symbols))
+    {
         let file = object.file.origin;
         return Some(format!(
             "{file} defines `{wanted}', but as `static', so no other file can see it: remove `static', \
