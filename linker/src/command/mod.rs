@@ -27,9 +27,9 @@ use crate::report::Report;
 const LINK_FAILED: u8 = 1;
 const BAD_USAGE: u8 = 2;
 
-/// Build systems look for the word GNU to learn which options they may use. Without the `v`, libtool would take the
-/// number for that of an ancient GNU ld.
-const VERSION: &str = concat!("mini64-ld v", env!("CARGO_PKG_VERSION"), " (compatible with GNU ld)\n");
+/// Build systems read this to learn which options they may use. Meson and libtool look for `GNU`, and CMake for
+/// `GNU ld version` and a number. Without the `v`, libtool would take our own number for that of an ancient GNU ld.
+const VERSION: &str = concat!("mini64-ld v", env!("CARGO_PKG_VERSION"), " (compatible with GNU ld version 2.40)\n");
 
 /// The whole of `mini64-ld`: takes its arguments, without the program's name, and returns its exit status.
 ///

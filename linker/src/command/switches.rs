@@ -203,7 +203,8 @@ impl Parser {
             }
             "why-live" => questions.why_live.push(self.value()?),
             "y" | "trace-symbol" => questions.traced_symbols.push(self.value()?),
-            "t" | "trace" | "verbose" => questions.trace = true,
+            "t" | "trace" => questions.trace = true,
+            "verbose" => (questions.trace, self.arguments.show_version) = (true, true),
             "print-gc-sections" | "no-print-gc-sections" => questions.collected = on,
             "print-icf-sections" | "no-print-icf-sections" => questions.folded = on,
             "dependency-file" => self.arguments.dependency_file = Some(self.path()?),

@@ -34,7 +34,7 @@ fn it_describes_itself() {
     let scratch = Scratch::new();
     assert_contains(&scratch.run("mini64-ld --help"), &["Examples:", "--start-group"]);
     for command in ["mini64-ld --version", "mini64-ld -v", "gcc -B ours -Wl,--version"] {
-        assert_contains(&scratch.run(command), &["mini64-ld", "GNU ld"]);
+        assert_contains(&scratch.run(command), &["mini64-ld", "GNU ld version 2."]);
     }
 }
 

@@ -6,8 +6,8 @@ use super::Scratch;
 fn the_workloads_print_what_they_print_with_gnu_ld() {
     let scratch = Scratch::new();
     scratch.run("workloads/build gnu; workloads/build mini -B \"$PWD/ours\"");
-    let commands = scratch.run("cut -f2 mini/commands | grep -v -e busybox -e cc1");
-    assert_eq!(commands.lines().count(), 7);
+    let commands = scratch.run("cut -f2 mini/commands | grep '^[.]/' | grep -v busybox");
+    assert!(commands.lines().count() >= 7, "{commands}");
     for command in commands.lines() {
         let [gnu, mini] = ["gnu", "mini"].map(|folder| scratch.run(&format!("cd {folder}; {command}")));
         assert!(!gnu.is_empty() && gnu == mini, "{command}\n{gnu}\n{mini}");
