@@ -19,13 +19,13 @@ impl Kernel {
         let is_lingering = self.first_exit.is_some();
         let input = !is_lingering && waits.iter().any(|wait| wait.input);
         if input && !self.is_input_timed() {
-            return self.give_input_turn();
+            return self.serve_idle_reader();
         }
         let deadline = self.next_wake_up().into_iter().chain(self.next_alarm()).min();
         let deadline = deadline.filter(|&time| time < Clock::END_OF_TIME);
         let network = waits.iter().any(|wait| wait.network);
         let takes_time = is_watched || self.has_network;
-        let is_over = deadline.is_none() || self.grace_end().is_some_and(|end| takes_time || Some(end) < deadline);
+        let is_over = deadline.is_none() || self.grace_end() < deadline || takes_time && !self.is_output_awaited();
         match deadline {
             _ if is_lingering && is_over => self.end_with_first_process(),
             Some(time) if !takes_time || time <= self.clock.now() => self.clock.skip_to(time),
@@ -71,18 +71,21 @@ impl Kernel {
     fn awaits_signal(&self, is_watched: bool) -> bool {
         let sleepers = || self.scheduler.asleep.iter().filter_map(|&id| Some((&self.threads[id], self.wait_of(id)?)));
         let is_alone = self.scheduler.asleep.len() == 1;
-        let is_open_ended =
-            |wait: &Wait| !matches!(wait.channel, Channel::Futex(_)) && (!wait.restarts || is_alone && !is_watched);
         let expects_signal = |thread: &Thread, wait: &Wait| {
             let actions = &self.processes[thread.process].actions;
-            let is_caught = |signal: Signal| wait.signals.contains(signal) || actions[signal.index()].has_handler();
-            is_watched || Signal::FROM_OUTSIDE.into_iter().any(is_caught)
+            let is_caught = |signal: &Signal| wait.signals.contains(*signal) || actions[signal.index()].has_handler();
+            let mut caught = Signal::FROM_OUTSIDE.into_iter().filter(is_caught);
+            match wait.channel {
+                Channel::Futex(_) => false,
+                _ if !wait.restarts || wait.signals.0 != 0 => is_watched || caught.next().is_some(),
+                // It may be reading a pipe that its handler writes to.
+                _ => is_alone && caught.any(|signal| signal != Signal::SIGINT),
+            }
         };
         let is_content = |process| {
             sleepers().any(|(thread, wait)| {
                 thread.process == process
-                    && (is_open_ended(&wait) && expects_signal(thread, &wait)
-                        || !is_alone && matches!(wait.channel, Channel::Children(_)))
+                    && (expects_signal(thread, &wait) || !is_alone && matches!(wait.channel, Channel::Children(_)))
             })
         };
         // Under a shell with job control, Ctrl-C ends just the job that is stuck.

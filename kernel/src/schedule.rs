@@ -13,7 +13,7 @@ use crate::table::Id;
 use crate::wait::{Channel, Wait};
 
 /// A turn without a seed is about 4 ms of the guest's time, as on Linux.
-const TURN: u64 = 1 << 22;
+pub(crate) const TURN: u64 = 1 << 22;
 /// Its length varies by this much, or a thread in a regular loop could hold a lock every time that it is switched out.
 const VARIATION: u64 = TURN / 4;
 

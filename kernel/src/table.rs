@@ -73,9 +73,8 @@ impl<T> Table<T> {
         self.iter().filter(|(_, value)| wanted(value)).map(|(id, _)| id).collect()
     }
 
-    /// No more objects than this have existed at once.
-    pub fn peak(&self) -> usize {
-        self.0.len()
+    pub fn count_is_below(&self, limit: usize) -> bool {
+        self.0.len() < limit || self.values().count() < limit
     }
 
     pub fn values(&self) -> impl Iterator<Item = &T> {

@@ -26,6 +26,10 @@ const POLLED_LINE: usize = 4096;
 const PATIENCE: u64 = SECOND;
 const LEAST_PATIENCE: u64 = SECOND / 50;
 
+/// Runtimes such as Go's take short sleeps while they hand work from thread to thread, so a reader waits out those
+/// that end this soon after it began. This too is halved for threads that go on doing that.
+const SLEEP_ALLOWED: u64 = SECOND / 8;
+
 #[derive(Clone)]
 pub(crate) struct Console {
     pub terminal: Id<Terminal>,
@@ -35,6 +39,8 @@ pub(crate) struct Console {
     is_live: bool,
     /// Whether the user has asked to suspend the run.
     pub was_told_to_stop: bool,
+    /// Whether a signal that usually ends a program has come from outside.
+    pub was_told_to_end: bool,
     /// How many bytes have been written to standard output and standard error.
     pub output_length: u64,
     /// Piped input that has come from the host and not yet gone to the guest.
@@ -43,6 +49,7 @@ pub(crate) struct Console {
     /// Whether the guest has seen a part of the next line, or the end of the input, so that more needs no waiting.
     pub(super) is_line_begun: bool,
     patience: u64,
+    sleep_allowed: u64,
 }
 
 impl Console {
@@ -57,6 +64,8 @@ impl Console {
             ended: false,
             is_line_begun: false,
             patience: PATIENCE,
+            sleep_allowed: SLEEP_ALLOWED,
+            was_told_to_end: false,
         }
     }
 
@@ -102,10 +111,7 @@ impl Kernel {
 
     /// Whether the current call may stop the machine until a line of piped input comes.
     pub(super) fn may_await_input(&mut self) -> bool {
-        let is_alone = !self.scheduler.has_others_ready();
-        if is_alone {
-            self.console.patience = PATIENCE;
-        }
+        let is_alone = !self.scheduler.has_others_ready() && self.scheduler.asleep.is_empty();
         let is_due = is_alone || self.thread().call.has_input_turn || self.console.patience < LEAST_PATIENCE;
         self.console.is_line_begun || is_due && self.first_exit.is_none()
     }
@@ -114,8 +120,20 @@ impl Kernel {
         self.scheduler.asleep.iter().copied().find(|&thread| self.wait_of(thread).is_some_and(|wait| wait.input))
     }
 
+    /// All threads are asleep, and one of them wants piped input.
+    pub fn serve_idle_reader(&mut self) {
+        let started = self.first_reader().map_or(0, |reader| self.threads[reader].call.started);
+        self.console.patience = PATIENCE;
+        match self.next_wake_up() {
+            Some(time) if time <= started + self.console.sleep_allowed => return self.clock.skip_to(time),
+            Some(time) if time <= self.clock.now() + self.console.sleep_allowed => self.console.sleep_allowed /= 2,
+            _ => {}
+        }
+        self.give_input_turn();
+    }
+
     /// Wakes the thread that has waited longest to read piped input.
-    pub fn give_input_turn(&mut self) {
+    fn give_input_turn(&mut self) {
         if let Some(reader) = self.first_reader() {
             self.threads[reader].call.has_input_turn = true;
             self.wake_if(|thread| thread.call.has_input_turn);
@@ -191,7 +209,8 @@ impl Kernel {
     }
 
     fn is_anything_typed(&mut self) -> Result<bool> {
-        ask!(self.host, Request::Wait { input: true, sockets: &[], nanoseconds: Some(0) }, Reply::Woken { input, .. } => input)
+        let request = Request::Wait { input: true, sockets: &[], nanoseconds: Some(0) };
+        ask!(self.host, request, Reply::Woken { input, .. } => input)
     }
 
     /// Waits for a newline, `limit` bytes or the end of the input, and returns how many bytes that is.

@@ -2,7 +2,7 @@
 
 use super::{FileKind, OpenFile, Owner};
 use crate::Errno;
-use crate::errno::Result;
+use crate::errno::{Result, require};
 use crate::kernel::Kernel;
 use crate::process::RLIMIT_NOFILE;
 use crate::table::Id;
@@ -52,9 +52,7 @@ impl Kernel {
 
     /// The lowest unused descriptor from `lowest` on.
     pub fn free_descriptor(&self, lowest: i32) -> Result<i32> {
-        if self.files.peak() >= MAX_OPEN_FILES && self.files.values().count() >= MAX_OPEN_FILES {
-            return Err(Errno::ENFILE);
-        }
+        require(self.files.count_is_below(MAX_OPEN_FILES), Errno::ENFILE)?;
         let slots = &self.process().descriptors.0;
         (lowest..self.descriptor_limit())
             .find(|&fd| slots.get(fd as usize).is_none_or(Option::is_none))

@@ -141,10 +141,18 @@ impl Kernel {
 
     /// Takes a user away, and closes the file if that was the last.
     pub fn release(&mut self, id: Id<OpenFile>) -> Result<()> {
-        self.files[id].users -= 1;
-        if self.files[id].users > 0 {
-            return Ok(());
+        // A socket can hold other files in its inbox, and they in theirs, to any depth.
+        let (mut dropped, mut result) = (vec![id], Ok(()));
+        while let Some(id) = dropped.pop() {
+            self.files[id].users -= 1;
+            if self.files[id].users == 0 {
+                result = result.and(self.close_file(id, &mut dropped));
+            }
         }
+        result
+    }
+
+    fn close_file(&mut self, id: Id<OpenFile>, dropped: &mut Vec<Id<OpenFile>>) -> Result<()> {
         let unlocked = self.drop_locks(id, Owner::File(id)).and(self.drop_locks(id, Owner::Flock(id)));
         self.epolls.values_mut().for_each(|epoll| epoll.0.retain(|interest| interest.file != id));
         let OpenFile { kind, flags, removed, .. } = self.files.remove(id);
@@ -153,7 +161,7 @@ impl Kernel {
             FileKind::Regular(file) if removed && self.files.values().any(|other| other.has_handle(file.handle)) => {}
             FileKind::Regular(file) => self.close_on_host(file.handle, file.identity)?,
             FileKind::Pipe(pipe) => self.leave_pipe(pipe, flags),
-            FileKind::Socket(socket) => self.close_socket(socket)?,
+            FileKind::Socket(socket) => self.close_socket(socket, dropped)?,
             FileKind::Master(terminal) => self.close_pseudo(terminal, true),
             FileKind::Pseudo(terminal) => self.close_pseudo(terminal, false),
             FileKind::Epoll(epoll) => drop(self.epolls.remove(epoll)),

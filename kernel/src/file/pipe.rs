@@ -65,7 +65,15 @@ impl Pipe {
         ])
     }
 
-    fn room(&self) -> usize {
+    pub fn has_readers(&self) -> bool {
+        self.readers > 0
+    }
+
+    pub fn peek(&self, length: usize) -> Vec<u8> {
+        self.bytes.iter().copied().take(length).collect()
+    }
+
+    pub fn room(&self) -> usize {
         self.capacity.saturating_sub(self.bytes.len())
     }
 }

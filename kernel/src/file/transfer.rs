@@ -8,6 +8,7 @@ use crate::errno::Result;
 use crate::fs::Device;
 use crate::host::{Bytes, Request, Stream};
 use crate::kernel::Kernel;
+use crate::socket::{Message, Reading};
 use crate::table::Id;
 use crate::wait::{Outcome, Unfinished, Wait};
 use crate::{Errno, Signal};
@@ -36,6 +37,14 @@ impl Kernel {
             }
             FileKind::Stream(Stream::Input) => return self.read_input(length, flags).map(Bytes::new),
             FileKind::Pipe(pipe) => return self.read_pipe(pipe, length, flags).map(Bytes::new),
+            FileKind::Socket(socket) => {
+                let message = self.receive_message(socket, Reading { length, peek: false });
+                let Message { mut bytes, files, .. } = message
+                    .map_err(|error| self.block_on_socket(socket, error, flags & O_NONBLOCK == 0, events::READABLE))?;
+                files.into_iter().try_for_each(|file| self.release(file))?;
+                bytes.truncate(length);
+                return Ok(Bytes::new(bytes));
+            }
             FileKind::Master(terminal) => return self.read_master(terminal, length, flags).map(Bytes::new),
             FileKind::Pseudo(terminal) => return self.read_pseudo(terminal, length, flags).map(Bytes::new),
             FileKind::Stream(_) | FileKind::Place => return Err(Errno::EBADF.into()),

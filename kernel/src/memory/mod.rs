@@ -18,7 +18,7 @@ use past_end::PastEnd;
 use crate::Errno;
 use crate::errno::Result;
 use crate::kernel::Kernel;
-use crate::process::RLIMIT_AS;
+use crate::process::{RLIMIT_AS, TOTAL_MEMORY};
 use crate::table::Id;
 
 pub(crate) struct Memory {
@@ -30,11 +30,13 @@ pub(crate) struct Memory {
     /// The most that `used` has been.
     pub peak: u64,
     past_end: Vec<PastEnd>,
+    /// Reservations that are not counted even where they have rights, because the guest means to use little of them.
+    sparse: Vec<Range<u64>>,
 }
 
 impl Memory {
     pub fn new(space: AddressSpace, heap_start: u64, used: u64) -> Memory {
-        Memory { space, heap: heap_start..heap_start, used, peak: used, past_end: Vec::new() }
+        Memory { space, heap: heap_start..heap_start, used, peak: used, past_end: Vec::new(), sparse: Vec::new() }
     }
 
     pub fn snapshot(&mut self, copies: &mut SharedCopies) -> std::result::Result<Memory, MapError> {
@@ -42,7 +44,7 @@ impl Memory {
     }
 
     fn with_space(&self, space: AddressSpace) -> Memory {
-        Memory { space, heap: self.heap.clone(), past_end: self.past_end.clone(), ..*self }
+        Memory { space, heap: self.heap.clone(), past_end: self.past_end.clone(), sparse: self.sparse.clone(), ..*self }
     }
 
     fn used_in(&self, range: &Range<u64>) -> u64 {
@@ -51,8 +53,19 @@ impl Memory {
         accessible
             .map(|region| overlap(region, range))
             .chain(closed.map(|part| part.pages))
-            .map(|part| part.end - part.start)
+            .map(|part| self.counted(&part))
             .sum()
+    }
+
+    /// How many bytes of `range` count against the limit while they have rights.
+    fn counted(&self, range: &Range<u64>) -> u64 {
+        let sparse = self.sparse.iter().map(|part| part.end.min(range.end).saturating_sub(part.start.max(range.start)));
+        range.end - range.start - sparse.sum::<u64>()
+    }
+
+    fn forget_sparse(&mut self, range: &Range<u64>) {
+        let sides = |part: &Range<u64>| [part.start..part.end.min(range.start), part.start.max(range.end)..part.end];
+        self.sparse = self.sparse.iter().flat_map(sides).filter(|side| !side.is_empty()).collect();
     }
 }
 
@@ -110,7 +123,22 @@ impl Kernel {
     }
 
     pub fn unmap(&mut self, range: Range<u64>) -> Result<()> {
-        self.rearrange(&range, Rights::empty(), |space| space.unmap(range.clone())).map(drop)
+        self.rearrange(&range, Rights::empty(), |space| space.unmap(range.clone()))?;
+        self.memory_mut().forget_sparse(&range);
+        Ok(())
+    }
+
+    /// Maps zeros that the guest has said it will not all use. Like Linux, this lets a huge mapping through
+    /// uncounted, unless the user has chosen a limit.
+    pub fn map_sparse(&mut self, range: Range<u64>, rights: Rights) -> Result<()> {
+        const HUGE: u64 = 1 << 30;
+        if range.end - range.start < HUGE || self.memory_limit != TOTAL_MEMORY {
+            return self.map(range, rights, Contents::Zeros, "");
+        }
+        self.map(range.clone(), Rights::empty(), Contents::Zeros, "")?;
+        self.memory_mut().forget_sparse(&range);
+        self.memory_mut().sparse.push(range.clone());
+        self.protect(range.clone(), rights).or_else(|error| self.unmap(range).and(Err(error)))
     }
 
     pub fn protect(&mut self, range: Range<u64>, rights: Rights) -> Result<()> {
@@ -130,7 +158,7 @@ impl Kernel {
         change: impl FnOnce(&mut AddressSpace) -> std::result::Result<(), MapError>,
     ) -> Result<Vec<PastEnd>> {
         let memory = self.memory();
-        let added = if rights.is_empty() { 0 } else { range.end - range.start };
+        let added = if rights.is_empty() { 0 } else { memory.counted(range) };
         let used = (memory.used + added).saturating_sub(memory.used_in(range));
         let was_shared = memory.space.regions_in(range.clone()).any(|region| region.shared_memory().is_some());
         self.require_memory(used.saturating_sub(memory.used))?;

@@ -11,8 +11,10 @@ use crate::timers::Timers;
 use crate::wait::Channel;
 use crate::{Ending, Printable, Signal};
 
-/// How much of the guest's time is left to processes that outlive the first, if nobody is reading their output.
+/// How much of the guest's time is left to processes that outlive the first,
 const GRACE: u64 = SECOND;
+/// and how much if someone may be waiting for their output.
+const GRACE_FOR_OUTPUT: u64 = 600 * SECOND;
 
 /// The first process has ended, and others are still finishing.
 #[derive(Clone)]
@@ -52,6 +54,11 @@ impl Kernel {
         }
         if self.first_exit.is_some() && self.processes.values().all(|process| process.ending.is_some()) {
             return self.end_with_first_process();
+        }
+        if id == self.first {
+            // From now on it matters which streams are terminals.
+            self.is_terminal(Stream::Output);
+            self.is_terminal(Stream::Error);
         }
         self.leave_program();
         self.process_mut().timers = Timers::default();
@@ -168,12 +175,16 @@ impl Kernel {
         }
     }
 
-    /// When the processes that outlive the first will be ended. Those whose output is being read may take their time.
+    /// When the processes that outlive the first will be ended.
     pub fn grace_end(&self) -> Option<u64> {
-        let time = self.first_exit.as_ref()?.time;
-        let is_read = |stream| stream != Stream::Input && !self.console.is_known_terminal(stream);
-        let is_heard = self.files.values().any(|file| matches!(file.kind, FileKind::Stream(stream) if is_read(stream)));
-        (!is_heard).then_some(time + GRACE)
+        Some(self.first_exit.as_ref()?.time + if self.is_output_awaited() { GRACE_FOR_OUTPUT } else { GRACE })
+    }
+
+    /// Whether a process still holds a piped output stream. Its reader waits for the end, unless it has said to stop.
+    pub fn is_output_awaited(&self) -> bool {
+        let is_piped = |stream| stream != Stream::Input && !self.console.is_known_terminal(stream);
+        let is_held = self.files.values().any(|file| matches!(file.kind, FileKind::Stream(stream) if is_piped(stream)));
+        is_held && !self.console.was_told_to_end
     }
 
     pub fn end_with_first_process(&mut self) {

@@ -112,12 +112,12 @@ impl Kernel {
 
     /// The terminal's signals go to its foreground job, and any other to the first process.
     pub fn take_outside_signal(&mut self, signal: Signal) {
+        let is_fatal = matches!(signal, Signal::SIGINT | Signal::SIGQUIT | Signal::SIGTERM | Signal::SIGHUP);
+        self.console.was_told_to_end |= is_fatal;
         self.console.was_told_to_stop |= signal == Signal::SIGTSTP;
         let foreground = self.terminals[self.console.terminal].foreground;
         match signal {
-            Signal::SIGINT | Signal::SIGQUIT | Signal::SIGTERM | Signal::SIGHUP if self.first_exit.is_some() => {
-                self.end_with_first_process()
-            }
+            _ if is_fatal && self.first_exit.is_some() => self.end_with_first_process(),
             Signal::SIGINT | Signal::SIGQUIT | Signal::SIGTSTP | Signal::SIGWINCH => {
                 self.signal_group(foreground, signal)
             }

@@ -11,6 +11,8 @@ use crate::wait::Channel;
 
 /// Linux's `somaxconn`.
 const LONGEST_BACKLOG: usize = 4096;
+/// Connections that wait to be accepted are no open files yet, so they need a limit of their own.
+const MAX_SOCKETS: usize = 32_768;
 
 impl Kernel {
     pub fn listen(&mut self, id: Id<Socket>, backlog: i32) -> Result<()> {
@@ -85,6 +87,7 @@ impl Kernel {
         let Socket { family, style, maker, backlog, receives_no_more, .. } = self.sockets[listener];
         let backlog = backlog.filter(|_| !receives_no_more).ok_or(Errno::ECONNREFUSED)?;
         require(self.sockets[listener].waiting.len() <= backlog, Errno::EAGAIN)?;
+        require(self.sockets.count_is_below(MAX_SOCKETS), Errno::ENOBUFS)?;
         if family != Family::Unix {
             self.sockets[id].local = Some(self.address_towards(id, &address)?);
         }

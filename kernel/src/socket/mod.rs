@@ -16,7 +16,7 @@ pub(crate) use transfer::{Message, Reading};
 
 use crate::Errno;
 use crate::errno::Result;
-use crate::file::events;
+use crate::file::{OpenFile, events};
 use crate::host::{Handle, Identity, Reply, Request, SocketRequest, ask};
 use crate::kernel::Kernel;
 use crate::table::Id;
@@ -116,7 +116,8 @@ impl Kernel {
         Ok(self.sockets.insert(socket))
     }
 
-    pub fn close_socket(&mut self, id: Id<Socket>) -> Result<()> {
+    /// The files that were on their way to it are added to `dropped`.
+    pub fn close_socket(&mut self, id: Id<Socket>, dropped: &mut Vec<Id<OpenFile>>) -> Result<()> {
         let socket = self.sockets.remove(id);
         for other in self.sockets.ids_where(|other| other.peer == Some(id)) {
             let survivor = &mut self.sockets[other];
@@ -131,8 +132,8 @@ impl Kernel {
             self.notify(Channel::Socket(other), events::ALL);
         }
         self.notify(Channel::Socket(id), 0);
-        socket.waiting.into_iter().try_for_each(|unaccepted| self.close_socket(unaccepted))?;
-        socket.inbox.into_iter().flat_map(|message| message.files).try_for_each(|file| self.release(file))?;
+        socket.waiting.into_iter().try_for_each(|unaccepted| self.close_socket(unaccepted, dropped))?;
+        dropped.extend(socket.inbox.into_iter().flat_map(|message| message.files));
         socket.outside.map_or(Ok(()), |handle| self.host.perform(Request::Socket(handle, SocketRequest::Close)))
     }
 

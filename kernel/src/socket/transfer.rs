@@ -49,10 +49,11 @@ impl Kernel {
         // A sender waits for someone else's inbox.
         let channel = if awaited == events::READABLE { Channel::Socket(id) } else { Channel::Any };
         let mut wait = Wait { until, restarts: until.is_none() && may_wait, ..Wait::on(channel) };
-        if let Some(handle) = self.sockets[id].outside {
+        match self.sockets[id].outside {
+            Some(handle) if may_wait => self.await_outside(handle, awaited, &mut wait),
             // The host announces no edges, so each failed attempt makes way for the next.
-            self.notify(Channel::Socket(id), awaited);
-            self.await_outside(handle, if may_wait { awaited } else { 0 }, &mut wait);
+            Some(_) => self.notify(Channel::Socket(id), awaited),
+            None => {}
         }
         if may_wait && !self.is_past(until) { self.block(wait) } else { error.into() }
     }

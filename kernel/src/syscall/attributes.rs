@@ -99,6 +99,15 @@ impl Kernel {
         zero(self.store_words(out, &words))
     }
 
+    /// Files have no extended attributes.
+    pub(super) fn list_attributes(&mut self, subject: Subject) -> Outcome {
+        zero(self.locate(subject).map(drop))
+    }
+
+    pub(super) fn use_attribute(&mut self, subject: Subject) -> Outcome {
+        self.list_attributes(subject).and(Err(Errno::EOPNOTSUPP.into()))
+    }
+
     pub(super) fn access(&mut self, subject: Subject, rights: u32) -> Outcome {
         require(rights <= 7, Errno::EINVAL)?;
         let entry = self.locate(subject)?;

@@ -6,7 +6,7 @@ use super::paths::AT_FDCWD;
 use super::{require, zero};
 use crate::Errno;
 use crate::errno::Result;
-use crate::file::flags::{O_APPEND, O_WRONLY, reads, writes};
+use crate::file::flags::{O_WRONLY, reads, writes};
 use crate::file::{CHUNK, FileKind, OpenFile};
 use crate::fs::{Follow, mode};
 use crate::host::Request;
@@ -16,7 +16,7 @@ use crate::table::Id;
 use crate::wait::{Outcome, Unfinished};
 
 /// Linux moves at most this much in one call.
-const LARGEST_TRANSFER: u64 = 0x7fff_f000;
+pub(super) const LARGEST_TRANSFER: u64 = 0x7fff_f000;
 const LONGEST_LIST: u64 = 1024;
 
 const SEEK_SET: i32 = 0;
@@ -54,14 +54,6 @@ impl Pieces {
             (from < to).then(|| (address + (from - piece.start), (from - start) as usize..(to - start) as usize))
         })
     }
-}
-
-/// One side of a copy between files.
-struct CopyEnd {
-    file: Id<OpenFile>,
-    /// Where the guest keeps the offset, or null to use the file's own.
-    pointer: u64,
-    start: u64,
 }
 
 /// Where a directory record has the file's type: before the name, or in the older form in its last byte.
@@ -142,7 +134,7 @@ impl Kernel {
         transfer(self, fd, buffers, (at != -1).then_some(at))
     }
 
-    fn file_to_transfer(
+    pub(super) fn file_to_transfer(
         &mut self,
         fd: i32,
         allows: fn(u32) -> bool,
@@ -193,48 +185,6 @@ impl Kernel {
             self.files[id].offset = non_negative(target.ok_or(Errno::EINVAL)?)?;
         }
         Ok(self.files[id].offset)
-    }
-
-    pub(super) fn send_file(&mut self, to: i32, from: i32, offset: u64, size: u64) -> Outcome {
-        let (from, to) = (self.copy_end((from, offset), reads)?, self.copy_end((to, 0), writes)?);
-        require(self.files[to.file].flags & O_APPEND == 0, Errno::EINVAL)?;
-        self.copy(from, to, size)
-    }
-
-    pub(super) fn copy_file_range(&mut self, from: (i32, u64), to: (i32, u64), size: u64, flags: u32) -> Outcome {
-        let (from, to) = (self.copy_end(from, reads)?, self.copy_end(to, writes)?);
-        let (source, target) =
-            (self.files[from.file].host_file(Errno::EINVAL)?, self.files[to.file].host_file(Errno::EINVAL)?);
-        require(self.files[to.file].flags & O_APPEND == 0, Errno::EBADF)?;
-        let size = size.min(self.file_status(from.file)?.size.saturating_sub(from.start));
-        let overlaps = source.identity == target.identity && from.start.abs_diff(to.start) < size;
-        require(flags == 0 && !overlaps, Errno::EINVAL)?;
-        self.copy(from, to, size)
-    }
-
-    fn copy_end(&mut self, (fd, pointer): (i32, u64), allowed: fn(u32) -> bool) -> Result<CopyEnd> {
-        let at = self.load_optional(pointer)?.map(|[at]| at as i64);
-        let (file, at) = self.file_to_transfer(fd, allowed, at)?;
-        Ok(CopyEnd { file, pointer, start: at.unwrap_or(self.files[file].offset) })
-    }
-
-    fn copy(&mut self, from: CopyEnd, to: CopyEnd, size: u64) -> Outcome {
-        let (source, mut done) = (self.files[from.file].host_file(Errno::EINVAL)?, 0);
-        while done < size.min(LARGEST_TRANSFER) {
-            let bytes = self.read_host_file(source, from.start + done, (size - done).min(CHUNK as u64) as usize)?;
-            let at = (to.pointer != 0).then_some(to.start + done);
-            match (!bytes.is_empty()).then(|| self.write_chunk(to.file, at, &bytes)) {
-                Some(Ok(count)) => done += count as u64,
-                Some(Err(unfinished)) if done == 0 => return Err(unfinished),
-                _ => break,
-            }
-        }
-        if from.pointer == 0 {
-            self.files[from.file].offset = from.start + done;
-        }
-        self.store_optional(from.pointer, &[from.start + done])?;
-        self.store_optional(to.pointer, &[to.start + done])?;
-        Ok(done)
     }
 
     /// Fills the buffer with `struct linux_dirent64` records. A directory's offset counts its entries.

@@ -28,6 +28,7 @@ pub(super) const MAP_PRIVATE: u32 = 2;
 pub(super) const MAP_FIXED: u32 = 0x10;
 pub(super) const MAP_ANONYMOUS: u32 = 0x20;
 const MAP_32BIT: u32 = 0x40;
+const MAP_NORESERVE: u32 = 0x4000;
 const MAP_HUGETLB: u32 = 0x4_0000;
 pub(super) const MAP_FIXED_NOREPLACE: u32 = 0x10_0000;
 
@@ -92,6 +93,7 @@ impl Kernel {
                 let memory = SharedMemory::new(range.end - range.start).map_err(Errno::from)?;
                 self.map(range.clone(), rights, Contents::Shared { memory: &memory, offset: 0 }, "")?;
             }
+            None if flags & MAP_NORESERVE != 0 => self.map_sparse(range.clone(), rights)?,
             None => self.map(range.clone(), rights, Contents::Zeros, "")?,
         }
         Ok(range.start)

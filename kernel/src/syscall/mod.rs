@@ -3,6 +3,7 @@
 mod argument;
 mod attributes;
 mod control;
+mod copying;
 mod epoll;
 mod events;
 mod identity;

@@ -12,6 +12,7 @@ use super::{done, zero};
 use crate::file::flags::{O_CREAT, O_TRUNC, O_WRONLY};
 use crate::kernel::Kernel;
 use crate::process::clone_flags;
+use crate::schedule::TURN;
 use crate::wait::{Outcome, Wait};
 use crate::{Ending, Errno};
 
@@ -43,7 +44,7 @@ macro_rules! system_calls {
 }
 
 system_calls! { k;
-    // Reading and writing: io.rs
+    // Reading and writing: io.rs, copying.rs
     0 read(fd: Int, buffer: Filled, size: Size) => k.read(fd, Buffers::One(buffer, size), None);
     1 write(fd: Int, buffer: Given, size: Size) => k.write(fd, Buffers::One(buffer, size), None);
     17 pread64(fd: Int, buffer: Filled, size: Size, at: Long) => k.read(fd, Buffers::One(buffer, size), Some(at));
@@ -60,6 +61,8 @@ system_calls! { k;
     40 sendfile(to: Int, from: Int, offset: Pointer, size: Size) => k.send_file(to, from, offset, size);
     326 copy_file_range(from: Int, from_at: Pointer, to: Int, to_at: Pointer, size: Size, flags: Flags) =>
         k.copy_file_range((from, from_at), (to, to_at), size, flags);
+    275 splice(from: Int, from_at: Pointer, to: Int, to_at: Pointer, size: Size, flags: Flags) =>
+        k.splice((from, from_at), (to, to_at), size, flags);
     78 getdents(fd: Int, buffer: Pointer, size: Size) => k.read_directory(fd, buffer, size, TypeAt::End);
     217 getdents64(fd: Int, buffer: Pointer, size: Size) => k.read_directory(fd, buffer, size, TypeAt::Start);
     162 sync() => zero(k.write_back_all());
@@ -134,19 +137,18 @@ system_calls! { k;
     235 utimes(path: Text, times: Pointer) => k.utimes(AT_FDCWD, path, times);
     261 futimesat(at: At, path: Text, times: Pointer) => k.utimes(at, path, times);
     280 utimensat(at: At, path: Text, times: Pointer, flags: Flags) => k.utimensat(at, path, times, flags);
-    // Files have no extended attributes.
-    188 setxattr(_path: Text, _name: Text) => Err(Errno::EOPNOTSUPP.into());
-    189 lsetxattr(_path: Text, _name: Text) => Err(Errno::EOPNOTSUPP.into());
-    190 fsetxattr(_fd: Int, _name: Text) => Err(Errno::EOPNOTSUPP.into());
-    191 getxattr(_path: Text, _name: Text) => Err(Errno::EOPNOTSUPP.into());
-    192 lgetxattr(_path: Text, _name: Text) => Err(Errno::EOPNOTSUPP.into());
-    193 fgetxattr(_fd: Int, _name: Text) => Err(Errno::EOPNOTSUPP.into());
-    194 listxattr(_path: Text) => Ok(0);
-    195 llistxattr(_path: Text) => Ok(0);
-    196 flistxattr(_fd: Int) => Ok(0);
-    197 removexattr(_path: Text, _name: Text) => Err(Errno::EOPNOTSUPP.into());
-    198 lremovexattr(_path: Text, _name: Text) => Err(Errno::EOPNOTSUPP.into());
-    199 fremovexattr(_fd: Int, _name: Text) => Err(Errno::EOPNOTSUPP.into());
+    188 setxattr(path: Text, _name: Text) => k.use_attribute(Named(AT_FDCWD, path, 0));
+    189 lsetxattr(path: Text, _name: Text) => k.use_attribute(Named(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW));
+    190 fsetxattr(fd: Int, _name: Text) => k.use_attribute(Open(fd));
+    191 getxattr(path: Text, _name: Text) => k.use_attribute(Named(AT_FDCWD, path, 0));
+    192 lgetxattr(path: Text, _name: Text) => k.use_attribute(Named(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW));
+    193 fgetxattr(fd: Int, _name: Text) => k.use_attribute(Open(fd));
+    194 listxattr(path: Text) => k.list_attributes(Named(AT_FDCWD, path, 0));
+    195 llistxattr(path: Text) => k.list_attributes(Named(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW));
+    196 flistxattr(fd: Int) => k.list_attributes(Open(fd));
+    197 removexattr(path: Text, _name: Text) => k.use_attribute(Named(AT_FDCWD, path, 0));
+    198 lremovexattr(path: Text, _name: Text) => k.use_attribute(Named(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW));
+    199 fremovexattr(fd: Int, _name: Text) => k.use_attribute(Open(fd));
 
     // Waiting for files: poll.rs, epoll.rs
     7 poll(list: Pointer, count: Size, milliseconds: Int) => k.poll(list, count, milliseconds);
@@ -272,7 +274,8 @@ system_calls! { k;
         k.waitid(kind, id, info, options, usage);
     202 futex(word: Pointer, operation: Int, value: Length, timeout: Pointer, other: Pointer, extra: Flags) =>
         k.futex(word, operation, value, timeout, other, extra);
-    218 set_tid_address(address: Pointer) => done(|| k.thread_mut().id_to_clear = address).and(Ok(k.thread().tid as u64));
+    218 set_tid_address(address: Pointer) =>
+        done(|| k.thread_mut().id_to_clear = address).and(Ok(k.thread().tid as u64));
     273 set_robust_list(head: Pointer, size: Size) => k.set_robust_list(head, size);
     274 get_robust_list(tid: Int, head: Pointer, size: Pointer) => k.get_robust_list(tid, head, size);
     24 sched_yield() => done(|| k.scheduler.give_way());
@@ -316,6 +319,8 @@ system_calls! { k;
     140 getpriority(_which: Int, _who: Int) => Ok((20 - k.process().niceness) as u64);
     141 setpriority(_which: Int, _who: Int, niceness: Int) => k.set_niceness(niceness);
     143 sched_getparam(pid: Int, out: Pointer) => zero(k.process_or_own(pid).and_then(|_| k.store_bytes(out, &[0; 4])));
+    148 sched_rr_get_interval(pid: Int, out: Pointer) =>
+        zero(k.process_or_own(pid).and_then(|_| k.store_words(out, &[0, TURN])));
     146 sched_get_priority_max(policy: Int) => priorities(policy).map(|range| *range.end());
     147 sched_get_priority_min(policy: Int) => priorities(policy).map(|range| *range.start());
     145 sched_getscheduler(pid: Int) => k.describe_process(pid, |_| 0);

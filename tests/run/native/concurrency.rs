@@ -2,8 +2,12 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
+use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, SystemTime};
 
+use mini64::kernel::Path;
+use mini64::kernel::host::{NativeHost, Overlay};
+use mini64::{Builder, Ending, Machine, Stop};
 use tempfile::TempDir;
 
 use super::system_calls::matches_linux_with;
@@ -79,21 +83,51 @@ fn exploring_finds_races_that_their_seeds_repeat() {
     }
 }
 
+/// The guest must answer each line with the same in capitals, before it is sent the next.
+pub fn hold_dialogue(folder: &TempDir, words: &[&str]) {
+    let mut child = mini64(folder, words).spawn().unwrap();
+    let (mut input, output) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()));
+    let (sender, answers) = std::sync::mpsc::channel();
+    std::thread::spawn(move || output.lines().try_for_each(|line| sender.send(line.unwrap())));
+    for line in ["one", "a longer line", "three", "four"] {
+        writeln!(input, "{line}").unwrap();
+        assert_eq!(answers.recv_timeout(Duration::from_secs(60)), Ok(line.to_uppercase()), "{words:?}");
+    }
+    drop(input);
+    assert!(child.wait().unwrap().success());
+}
+
 #[test]
 fn a_dialogue_goes_on_through_other_threads_and_processes() {
     let folder = build("relay.c", "gcc -static");
-    let pipeline = "while read -r line; do echo \"$line\"; done | cat | sed -u 's/.*/\\U&/'";
-    for words in [&["./guest"][..], &["sh", "-c", pipeline], &["--live", "./guest"]] {
-        let mut child = mini64(&folder, words).spawn().unwrap();
-        let (mut input, output) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()));
-        let (sender, answers) = std::sync::mpsc::channel();
-        std::thread::spawn(move || output.lines().try_for_each(|line| sender.send(line.unwrap())));
-        for line in ["one", "a longer line"] {
-            writeln!(input, "{line}").unwrap();
-            assert_eq!(answers.recv_timeout(Duration::from_secs(60)), Ok(line.to_uppercase()), "{words:?}");
+    hold_dialogue(&folder, &["./guest"]);
+    hold_dialogue(&folder, &["--live", "./guest"]);
+    hold_dialogue(&folder, &["bash", "-c", "cat | cat | while read -r line; do sleep 0.1; echo \"${line^^}\"; done"]);
+}
+
+#[test]
+fn a_run_with_threads_and_processes_can_be_cut_up_and_replayed() {
+    for (source, seed) in [("threads.c", 3), ("processes.c", 0), ("sockets.c", 5)] {
+        let folder = build(source, "gcc");
+        let mut builder = Builder::new("./guest");
+        builder.config.project = Some(Path::new(folder.path().canonicalize().unwrap().as_os_str().as_bytes()));
+        builder.config.seed = seed;
+        let (host, captured) = Overlay::new(Box::new(NativeHost::default())).host();
+        let mut machine = builder.start_on(host).unwrap();
+        let mut checkpoints = Vec::new();
+        for budget in (0..24).map(|power| (1 << power) + power) {
+            checkpoints.push(machine.checkpoint().unwrap());
+            machine.run(budget, None);
         }
-        drop(input);
-        assert!(child.wait().unwrap().success());
+        let finish = |machine: &mut Machine| {
+            assert_eq!(machine.run(u64::MAX, None), Stop::Ended(Ending::Exited(0)), "{source}");
+            (machine.instructions(), machine.digest(), machine.state(), captured.borrow().clone())
+        };
+        let expected = finish(&mut machine);
+        for checkpoint in checkpoints.iter_mut().step_by(3) {
+            machine.restore(checkpoint).unwrap();
+            assert_eq!(finish(&mut machine), expected, "{source}");
+        }
     }
 }
 

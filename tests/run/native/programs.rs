@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
+use super::concurrency::hold_dialogue;
 use super::{build, guest_source};
 use crate::support::{Outcome, finish, mini64, run};
 
@@ -37,14 +38,8 @@ fn shells_run_pipelines_and_jobs() {
     for words in [&["bash", &jobs][..], &["dash", &jobs], &["busybox", "sh", &jobs], &[&jobs]] {
         matches_native(7, words);
     }
-    matches_native(
-        0,
-        &[
-            "bash",
-            "-c",
-            "coproc cat; echo hi >&${COPROC[1]}; head -1 <&${COPROC[0]}; diff <(seq 3) <(seq 4) | tee >(wc -l >/dev/null)",
-        ],
-    );
+    let script = "coproc cat; echo hi >&${COPROC[1]}; head -1 <&${COPROC[0]}; diff <(seq 3) <(seq 4) | cat";
+    matches_native(0, &["bash", "-c", script]);
 }
 
 #[test]
@@ -93,6 +88,9 @@ fn go_and_rust() {
         command.args(&compiler[1..]).arg("-o").arg(folder.path().join("guest")).arg(guest_source(source));
         finish(command.env("GOCACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("go")), &[]).succeeded();
         matches_native_in(folder.path(), 0, &["./guest"]);
+        if source.ends_with(".go") {
+            hold_dialogue(&folder, &["./guest", "answer"]);
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 
 use tempfile::TempDir;
@@ -91,4 +92,21 @@ fn the_temporary_folder_is_kept_only_if_files_are_left() {
     assert_eq!(busybox(&["ls", "-A", "/tmp"]), Outcome { status: 0, stdout: "".into(), stderr: "".into() });
     assert_eq!(busybox(&["sh", "-c", "echo > /tmp/a; exec rm /tmp/a"]).stderr, "");
     assert_eq!(fs::read_dir(folders.path("outside")).unwrap().count(), 3);
+}
+
+#[test]
+fn other_processes_and_the_links_in_proc_lead_nowhere_else() {
+    let folders = Folders::new();
+    let outside = folders.path("outside").display().to_string();
+    for start in ["/proc/self/root", "/proc/self/cwd/..", "/proc/1/root", "/dev/fd/3/..", "$(ln -s / up; echo up)"] {
+        for path in [format!("{start}/{outside}"), format!("{start}/outside")] {
+            let script = format!("exec 3<.; /bin/cat {path}/note || /bin/touch {path}/made || /bin/mkfifo {path}/made");
+            let outcome = folders.shell(&[], &script);
+            assert!(outcome.status == 1 && outcome.stdout.is_empty(), "{outcome:#?}");
+        }
+    }
+    let _listener = UnixListener::bind(folders.path("project/socket")).unwrap();
+    let connect = "use Socket; socket S, AF_UNIX, SOCK_STREAM, 0; connect S, pack_sockaddr_un 'socket' or die $!";
+    run(folders.path("project"), &["perl", "-e", connect]).failed(111, "Connection refused");
+    assert_eq!(fs::read_dir(outside).unwrap().count(), 1);
 }

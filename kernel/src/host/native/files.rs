@@ -79,9 +79,9 @@ impl Files {
     }
 
     pub fn contents(&self, handle: Handle) -> Result<Bytes> {
-        // SAFETY: the mapping is read-only and is treated as plain bytes. The kernel asks only for the system's programs
-        // and libraries, and keeps the guest from writing to them. Like any running program, mini64 relies on others
-        // replacing such a file instead of overwriting it.
+        // SAFETY: the mapping is read-only and is treated as plain bytes. The kernel asks only for the system's
+        // programs and libraries, and keeps the guest from writing to them. Like any running program, mini64 relies
+        // on others replacing such a file instead of overwriting it.
         Ok(Bytes::new(unsafe { memmap2::Mmap::map(self.get(handle)?) }?))
     }
 
@@ -202,8 +202,10 @@ fn open_folder(path: &Path) -> rustix::io::Result<OwnedFd> {
         Err(rustix::io::Errno::NOSYS | rustix::io::Errno::PERM | rustix::io::Errno::NAMETOOLONG) => {}
         result => return result,
     }
-    let root = fs::open("/", PASSAGE, Mode::empty())?;
-    names(path.as_bytes()).try_fold(root, |folder, name| fs::openat(folder, name, PASSAGE, Mode::empty()))
+    // The first name is opened together with the root, because QEMU's `-L` would redirect the root alone.
+    let mut names = names(path.as_bytes());
+    let top = fs::open([b"/", names.next().unwrap_or_default()].concat(), PASSAGE, Mode::empty())?;
+    names.try_fold(top, |folder, name| fs::openat(folder, name, PASSAGE, Mode::empty()))
 }
 
 /// Hosts start a process with room for as few as 256 files, which is less than a guest is promised.

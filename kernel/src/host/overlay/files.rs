@@ -130,7 +130,10 @@ impl Files {
         }
         let Inode { metadata, origin, bytes } = self.find(path)?;
         let (metadata, origin) = (*metadata, origin.clone().filter(|_| bytes.is_none()));
-        let open = |path| ask!(self.below, Request::Open { path, read: true, write: false, create: None }, Reply::Opened(real, _) => real);
+        let open = |path| {
+            let request = Request::Open { path, read: true, write: false, create: None };
+            ask!(self.below, request, Reply::Opened(real, _) => real)
+        };
         let real = origin.as_ref().map(open).transpose()?;
         Ok(self.new_handle(metadata, real))
     }

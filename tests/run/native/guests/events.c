@@ -119,7 +119,20 @@ static void files_in_memory(void) {
     puts(text);
 }
 
+static void splicing(void) {
+    int first[2], second[2], file = open("guest", O_RDONLY);
+    char text[8] = "";
+    SHOW(pipe(first) + pipe(second));
+    SHOW(splice(file, &(off_t){1}, first[1], NULL, 3, 0));
+    SHOW(splice(first[0], NULL, second[1], NULL, 99, 0));
+    SHOW(splice(first[0], NULL, second[1], NULL, 99, SPLICE_F_NONBLOCK));
+    SHOW(splice(second[0], NULL, open("/dev/null", O_WRONLY), NULL, 1, 0));
+    SHOW(read(second[0], text, sizeof text));
+    puts(text);
+}
+
 int main(void) {
+    splicing();
     triggers();
     counters();
     signals_and_timers();

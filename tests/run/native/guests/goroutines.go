@@ -2,17 +2,38 @@
 package main
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
+// While one goroutine is blocked reading, the runtime must notice that another has a line to answer.
+func answerLines() {
+	lines := make(chan string, 1)
+	go func() {
+		for scanner := bufio.NewScanner(os.Stdin); scanner.Scan(); {
+			lines <- scanner.Text()
+		}
+		close(lines)
+	}()
+	for line := range lines {
+		fmt.Println(strings.ToUpper(line))
+	}
+}
+
 func main() {
+	if len(os.Args) > 1 {
+		answerLines()
+		return
+	}
 	runtime.GOMAXPROCS(3)
 	results := make(chan int)
 	var workers sync.WaitGroup

@@ -114,7 +114,8 @@ static void groups(void) {
 
 static void locks(void) {
     int fd = open("locked", O_RDWR | O_CREAT, 0600);
-    struct flock lock = {.l_type = F_WRLCK, .l_start = 10, .l_len = 20}, hole = {.l_type = F_UNLCK, .l_start = 15, .l_len = 5};
+    struct flock lock = {.l_type = F_WRLCK, .l_start = 10, .l_len = 20};
+    struct flock hole = {.l_type = F_UNLCK, .l_start = 15, .l_len = 5};
     SHOW(fcntl(fd, F_SETLK, &lock) + fcntl(fd, F_SETLK, &hole) + flock(fd, LOCK_SH));
     pid_t child = IN_CHILD({
         int other = open("locked", O_RDWR);

@@ -31,7 +31,15 @@ static void old_directory_records(void) {
     }
 }
 
+static void huge_reservation(void) {
+    size_t size = (size_t)1 << 38;
+    volatile char *bytes = mmap(NULL, size, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    SHOW((bytes[0] = 1) + (bytes[size - 1] = 2) + bytes[size / 2]);
+    SHOW(munmap((void *)bytes, size));
+}
+
 int main(void) {
+    huge_reservation();
     copying();
     old_directory_records();
     SHOW(sched_get_priority_max(SCHED_FIFO) + sched_get_priority_min(SCHED_RR) + sched_get_priority_max(SCHED_OTHER));

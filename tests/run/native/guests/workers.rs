@@ -1,7 +1,8 @@
 //! Threads, channels, locks, a panic that unwinds and a subprocess.
 
 use std::process::Command;
-use std::sync::{Barrier, RwLock, mpsc};
+use std::sync::mpsc;
+use std::sync::{Barrier, RwLock};
 use std::thread;
 use std::time::Duration;
 

@@ -2,6 +2,7 @@
 # Pipelines, jobs, traps and redirections, in what all shells have in common.
 seq 2000 | grep 7 | sort -rn | head -n 3 | tr '\n' ' '
 yes | head -n 2
+seq 30000 | grep 7 >/dev/null
 (sleep 0.2 && echo late) &
 late=$!
 (exit 3) &
