@@ -2,6 +2,8 @@
 //!
 //! Only one thread runs at a time, so everything here is atomic without any effort.
 
+use mini64_cpu::PAGE_SIZE;
+
 use crate::Errno;
 use crate::errno::{Result, require};
 use crate::kernel::Kernel;
@@ -53,7 +55,7 @@ impl Kernel {
         };
         let own = self.process().memory;
         (waiter.memory, waiter.address) == (own, address)
-            || waiter.address as u8 == address as u8
+            || waiter.address % PAGE_SIZE == address % PAGE_SIZE
                 && place(own, address).is_some_and(|(memory, offset)| {
                     place(waiter.memory, waiter.address)
                         .is_some_and(|other| other.0.is_same(&memory) && other.1 == offset)

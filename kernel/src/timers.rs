@@ -131,7 +131,10 @@ impl Kernel {
     fn signal_expiry(&mut self, process: Id<Process>, entry: &mut SignalTimer, count: u32) {
         let Some(mut info) = entry.info else { return };
         let thread = match entry.thread.map(|tid| self.find_thread(tid)) {
-            Some(Err(_)) => return,
+            Some(Err(_)) => {
+                entry.info = None;
+                return;
+            }
             Some(Ok(thread)) => Some(thread),
             // A profiler wants to interrupt the thread that used the time.
             None if entry.timer.source.is_processor_time() && self.thread().process == process => {

@@ -23,6 +23,8 @@ pub(crate) struct FirstExit {
     /// The thread that ended it.
     thread: Id<Thread>,
     time: u64,
+    /// Whether the user has since asked for the others to end too.
+    pub(super) is_cut_short: bool,
 }
 
 impl Kernel {
@@ -50,7 +52,8 @@ impl Kernel {
         self.stop_other_threads();
         self.thread_mut().state = State::Exited;
         if id == self.first {
-            self.first_exit = Some(FirstExit { ending, thread: self.current, time: self.clock.now() });
+            self.first_exit =
+                Some(FirstExit { ending, thread: self.current, time: self.clock.now(), is_cut_short: false });
         }
         if self.first_exit.is_some() && self.processes.values().all(|process| process.ending.is_some()) {
             return self.end_with_first_process();
@@ -177,7 +180,9 @@ impl Kernel {
 
     /// When the processes that outlive the first will be ended.
     pub fn grace_end(&self) -> Option<u64> {
-        Some(self.first_exit.as_ref()?.time + if self.is_output_awaited() { GRACE_FOR_OUTPUT } else { GRACE })
+        let FirstExit { time, is_cut_short, .. } = *self.first_exit.as_ref()?;
+        let grace = if self.is_output_awaited() { GRACE_FOR_OUTPUT } else { GRACE };
+        Some(if is_cut_short { time } else { time + grace })
     }
 
     /// Whether a process still holds a piped output stream. Its reader waits for the end, unless it has said to stop.

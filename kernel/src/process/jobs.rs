@@ -115,9 +115,12 @@ impl Kernel {
         let is_fatal = matches!(signal, Signal::SIGINT | Signal::SIGQUIT | Signal::SIGTERM | Signal::SIGHUP);
         self.console.was_told_to_end |= is_fatal;
         self.console.was_told_to_stop |= signal == Signal::SIGTSTP;
+        if let Some(first_exit) = self.first_exit.as_mut().filter(|_| is_fatal) {
+            first_exit.is_cut_short = true;
+            self.scheduler.note_timeout(self.grace_end());
+        }
         let foreground = self.terminals[self.console.terminal].foreground;
         match signal {
-            _ if is_fatal && self.first_exit.is_some() => self.end_with_first_process(),
             Signal::SIGINT | Signal::SIGQUIT | Signal::SIGTSTP | Signal::SIGWINCH => {
                 self.signal_group(foreground, signal)
             }

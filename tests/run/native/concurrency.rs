@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::os::unix::ffi::OsStrExt;
+use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use mini64::kernel::Path;
@@ -138,6 +139,15 @@ fn processes_that_outlive_the_first_may_finish_but_not_stay() {
     assert_eq!(shell("(sleep 60; echo late) & echo early").succeeded(), "early\nlate\n");
     shell("(echo saved >file; while sleep 1; do :; done) >/dev/null 2>&1 & exit 3").failed(3, "left processes running");
     assert_eq!(std::fs::read(folder.path().join("file")).unwrap(), b"saved\n");
+
+    // A signal from outside ends them too, whether it finds the first process alive or not.
+    for script in ["(echo ready; while :; do :; done) & wait", "(sleep 1; echo ready; while :; do :; done) &"] {
+        let mut child = mini64(&folder, &["sh", "-c", script]).spawn().unwrap();
+        child.stdout.as_mut().unwrap().read_exact(&mut [0; 6]).unwrap();
+        finish(Command::new(BUSYBOX).args(["kill", &child.id().to_string()]), &[]).succeeded();
+        let stderr = child.wait_with_output().unwrap().stderr;
+        assert!(String::from_utf8_lossy(&stderr).contains("left processes running"));
+    }
 }
 
 #[test]
