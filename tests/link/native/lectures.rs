@@ -123,6 +123,10 @@ fn shared_library() {
         &["U sqr", "Shared library: [libsqr.so]", "program interpreter: /lib64/ld-linux-x86-64.so.2"],
     );
     assert_contains(&scratch.run("gdb -nx -batch -ex starti -ex 'info symbol $pc' ./a.out"), &["ld-linux-x86-64.so.2"]);
+    scratch.both_refuse(
+        "gcc $B -static m.o -L. -lsqr -o static",
+        &["libsqr.so is a shared library, and this link is -static"],
+    );
     scratch.says(127, "mkdir moved; mv libsqr.so moved; ./a.out", &["libsqr.so: cannot open shared object file"]);
     assert_eq!(scratch.run("LD_LIBRARY_PATH=moved ./a.out"), SQUARE_OUTPUT);
 }

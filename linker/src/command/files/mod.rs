@@ -163,6 +163,10 @@ impl Opener<'_> {
                 }
             }
         }
+        let mut shared = self.folders.iter().map(|folder| folder.join(as_path(&file_name(b".so"))));
+        if let Some(shared) = shared.find(|path| mode.archives_only && path.is_file()) {
+            skipped = format!("\n  note: {} is a shared library, and this link is -static", shown(&shared));
+        }
         let wanted = printable(&candidates.join(&b" or "[..]));
         let reason = format!("no folder on the search path has {wanted}; -L adds a folder{skipped}");
         Err(Error::file(format!("cannot find -l{}", printable(name)), reason))
