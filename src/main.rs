@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use cli::inspect::measure::{bench, compare, order};
-use cli::inspect::{debug, gdb, pictures};
+use cli::inspect::{debug, gdb, pictures, trace};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,6 +49,8 @@ enum Command {
     Gdb(gdb::Arguments),
     /// Wait for gdb or lldb to connect to it
     Gdbserver(gdb::ServerArguments),
+    /// Write a web page that replays its run, line by line
+    Trace(trace::Arguments),
     /// Count what its run costs, exactly and repeatably
     Bench(bench::Arguments),
     /// Measure several builds of it side by side
@@ -67,6 +69,7 @@ fn main() -> ExitCode {
         Command::Debug(arguments) => debug::run(&arguments),
         Command::Gdb(arguments) => gdb::attach(&arguments),
         Command::Gdbserver(arguments) => gdb::serve(&arguments),
+        Command::Trace(arguments) => trace::run(&arguments),
         Command::Bench(arguments) => bench::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments),
         Command::Order(arguments) => order::run(&arguments),

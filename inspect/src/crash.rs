@@ -65,7 +65,7 @@ impl Session {
     /// `ret` has taken an address at which there is no code. The frames make sense only before it.
     fn explain_bad_return(&mut self, thread: i32, registers: &Registers, syntax: Syntax) -> Vec<Line> {
         let address = registers[Register::Rsp].wrapping_sub(8);
-        let Session { history, program } = self;
+        let Session { history, program, .. } = self;
         let before = history.excursion(|history| {
             history.go_to(history.now().saturating_sub(1))?;
             let scene = Scene::new(history.machine(), program);

@@ -7,6 +7,7 @@ use mini64_kernel::{Ending, Event, Traps};
 
 use crate::code::Syntax;
 use crate::history::{Halt, History};
+use crate::map::HeapLog;
 use crate::text::grouped;
 use crate::{Error, Place, Program, Scene, Site, is_crash};
 
@@ -16,6 +17,7 @@ pub struct Session {
     pub history: History,
     /// Its symbols.
     pub program: Program,
+    pub(crate) heap: Box<HeapLog>,
 }
 
 /// The instruction or system call that wrote something.
@@ -43,6 +45,19 @@ impl std::fmt::Display for Writer {
 }
 
 impl Session {
+    /// Puts the two together.
+    pub fn new(history: History, program: Program) -> Session {
+        Session { history, program, heap: Box::default() }
+    }
+
+    /// When `place` is next reached. The present stays as it is.
+    pub fn moment_of(&mut self, place: &Place) -> Result<u64, Error> {
+        let mut present = self.history.bookmark()?;
+        self.history.machine_mut().pass_breakpoint();
+        let moment = self.run_to(place).map(|_| self.history.now());
+        self.history.return_to(&mut present).and(moment)
+    }
+
     /// The present moment.
     pub fn scene(&mut self) -> Scene<'_> {
         self.program.refresh(self.history.machine_mut());
@@ -110,7 +125,7 @@ impl Session {
 
     /// Finds the latest write to any byte of `range`, without leaving the present.
     pub fn who_wrote(&mut self, range: Range<u64>, syntax: Syntax) -> Result<Option<Writer>, Error> {
-        let Session { history, program } = self;
+        let Session { history, program, .. } = self;
         history.excursion(|history| {
             let is_write =
                 &mut |_: &_, event| matches!(event, Some((_, Event::Touch(touch))) if touch.access == Access::Write);

@@ -66,8 +66,7 @@ pub fn run(Arguments { machine: options, explore, syntax, words }: &Arguments) -
     let (ending, start) = run_to_end(&mut machine, options.max_instructions.unwrap_or(u64::MAX))?;
     let status = if machine.clues().lost_writes.is_empty() { status::of(&ending) } else { status::FAILED };
     let has_failed = explain::headline(&machine, &guest.name, &ending);
-    let mut session =
-        Session { history: History::resume(machine, start, Some(ending.clone())), program: guest.symbols() };
+    let mut session = Session::new(History::resume(machine, start, Some(ending.clone())), guest.symbols());
     if is_crash(&ending) || ending == Ending::Halted {
         inspect::explain_crash(&mut session, syntax.get());
     }

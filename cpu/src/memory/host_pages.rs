@@ -3,22 +3,28 @@
 
 use std::ops::Range;
 
-use memmap2::{MmapOptions, MmapRaw};
+#[cfg(unix)]
+use memmap2::MmapRaw as Mapping;
 
 use super::MapError;
+#[cfg(not(unix))]
+use super::no_mappings::Mapping;
 
 /// A multiple of every host's page size.
 pub(crate) const HOST_GRANULE: usize = 64 << 10;
 
 /// Zeroed host memory that costs nothing until it is touched.
 #[derive(Debug)]
-pub(crate) struct HostPages(MmapRaw);
+pub(crate) struct HostPages(Mapping);
 
 impl HostPages {
     pub fn new(size: u64) -> Result<Self, MapError> {
         let size = usize::try_from(size).ok().and_then(|size| size.checked_next_multiple_of(HOST_GRANULE));
-        let mapping = MmapOptions::new().len(size.ok_or(MapError::OutOfMemory)?).no_reserve_swap().map_anon();
-        Ok(Self(mapping.map_err(|_| MapError::OutOfMemory)?.into()))
+        #[cfg(unix)]
+        let map = |size| memmap2::MmapOptions::new().len(size).no_reserve_swap().map_anon().ok().map(Mapping::from);
+        #[cfg(not(unix))]
+        let map = Mapping::new;
+        size.and_then(map).map(Self).ok_or(MapError::OutOfMemory)
     }
 
     pub fn len(&self) -> usize {

@@ -9,6 +9,8 @@ mod change_log;
 mod code_history;
 mod file_bytes;
 mod host_pages;
+#[cfg(not(unix))]
+mod no_mappings;
 mod range_cache;
 mod region;
 mod space;

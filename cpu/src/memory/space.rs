@@ -13,7 +13,8 @@ use super::{ADDRESS_LIMIT, FileBytes, MapError, PAGE_SIZE, Rights, Touch, Watch,
 
 /// Untouched host memory kept on both sides of a new block. Mappings made next to it move in, so a
 /// growing heap stays contiguous on the host and one cached range covers it.
-const HEADROOM: Range<u64> = (64 << 20)..(4 << 30);
+/// Without `mmap` it would cost real memory.
+const HEADROOM: Range<u64> = if cfg!(unix) { (64 << 20)..(4 << 30) } else { 1 << 18..1 << 24 };
 
 /// What a new mapping holds.
 #[derive(Clone, Copy, Debug)]

@@ -48,6 +48,7 @@ const COMMANDS: &[Command] = commands! {
     "rwatch", "VALUE", "stop when it is read", |it, value| it.add_watchpoint(value, true, false);
     "awatch", "VALUE", "stop when it is read or written", |it, value| it.add_watchpoint(value, true, true);
     "delete" | "d", "[N...]", "remove these breakpoints and watchpoints, or all", Debugger::delete;
+    "clear", "[WHERE]", "remove the breakpoints at a place", Debugger::clear;
     "who-wrote", "VALUE | ADDRESS", "find the instruction that last wrote there", Debugger::who_wrote;
     "print" | "p", "[/x] VALUE", "show a variable, a $register or a C expression", Debugger::print;
     "x", "[/NFU] ADDRESS", "show N units (b h w g) of memory as x d u c s or i", Debugger::examine;
@@ -247,6 +248,16 @@ impl Debugger {
             removed.ok_or_else(|| Error::Unknown(format!("there is no breakpoint {number}")))?;
         }
         Ok(Vec::new())
+    }
+
+    fn clear(&mut self, place: &str) -> Answer {
+        let place = self.place(place)?;
+        let there = self.session.scene().addresses(&place);
+        let is_there = |_: &u32, point: &mut Point| matches!(point, Point::Break { addresses, .. } if !addresses.is_disjoint(&there));
+        match self.breakpoints.points.extract_if(.., is_there).count() {
+            0 => Err(Error::Unknown(format!("there is no breakpoint at {place}"))),
+            _ => Ok(Vec::new()),
+        }
     }
 
     fn who_wrote(&mut self, text: &str) -> Answer {

@@ -13,7 +13,7 @@ impl Debugger {
     /// Back to the moment `floor`, or to the latest of the user's traps on the way.
     pub(super) fn retreat(&mut self, floor: u64) -> Journey {
         let traps = Traps { system_calls: false, ..self.breakpoints.traps() };
-        let (crate::Session { history, program }, breakpoints) = (&mut self.session, &mut self.breakpoints);
+        let (crate::Session { history, program, .. }, breakpoints) = (&mut self.session, &mut self.breakpoints);
         let halt = history.run_back(floor, &traps, &mut |machine, event| {
             let scene = Scene::new(machine, program);
             let Some((thread, event)) = event else {

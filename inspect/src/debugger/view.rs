@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::Debugger;
 use super::breakpoints::Point;
+use crate::map::{Block, Map};
 use crate::pointers::Atlas;
 use crate::ranges::span;
 use crate::stack::{Stack, registers};
@@ -34,6 +35,8 @@ pub struct View {
     pub registers: Vec<RegisterValue>,
     /// Its frames.
     pub stack: Stack,
+    /// The address space, if it was asked for.
+    pub map: Option<Map>,
     /// Where `x` last looked, or else the top of the stack.
     pub memory_start: u64,
     /// The bytes there, and whether each has changed.
@@ -81,6 +84,17 @@ impl RegisterValue {
 impl Debugger {
     /// The present, with whatever differs from `earlier` marked.
     pub fn view(&mut self, earlier: Option<&View>) -> View {
+        self.view_with_blocks(earlier, &[])
+    }
+
+    /// The same with the address space. Finding its heap blocks replays the run since the last time.
+    pub fn view_with_map(&mut self, earlier: Option<&View>) -> View {
+        let map = self.session.map();
+        let blocks = Vec::from_iter(map.regions.iter().flat_map(|region| &region.blocks).cloned());
+        View { map: Some(map.abridged()), ..self.view_with_blocks(earlier, &blocks) }
+    }
+
+    fn view_with_blocks(&mut self, earlier: Option<&View>, blocks: &[Block]) -> View {
         self.session.scene();
         let ((backtrace, registers), scene) = (self.selected(), self.quick_scene());
         let call = &backtrace.calls[self.frame];
@@ -102,7 +116,8 @@ impl Debugger {
             source,
             code: self.code_around(call.frame.rip, &marked),
             registers: register_values(&scene, &registers),
-            stack: scene.stack(self.thread, &[]),
+            stack: scene.stack(self.thread, blocks),
+            map: None,
             memory_start,
             memory: code::readable_bytes(scene.memory, span(memory_start, MEMORY_SIZE))
                 .into_iter()
@@ -173,7 +188,10 @@ pub fn register_values(scene: &Scene, values: &Registers) -> Vec<RegisterValue> 
     });
     general
         .into_iter()
-        .chain([integer("rip".into(), values.rip), row("flags".into(), values.rflags().into(), flags.join(" "))])
+        .chain([
+            row("rip".into(), values.rip.into(), scene.program.label(values.rip).unwrap_or_default()),
+            row("flags".into(), values.rflags().into(), flags.join(" ")),
+        ])
         .chain(vectors)
         .collect()
 }

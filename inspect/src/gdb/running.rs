@@ -102,7 +102,7 @@ impl Server<'_> {
     }
 
     fn run_backwards(&mut self, floor: u64) -> Result<Halt, Error> {
-        let (set, crate::Session { history, program }) = (&self.traps, &mut self.debugger.session);
+        let (set, crate::Session { history, program, .. }) = (&self.traps, &mut self.debugger.session);
         history.run_back(floor, &set.traps(), &mut |machine, event| match event {
             None | Some((_, Event::CallReturned(_))) => false,
             Some((thread, event)) => {

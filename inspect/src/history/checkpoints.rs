@@ -8,8 +8,10 @@ use mini64_kernel::{Checkpoint, Machine};
 use crate::Error;
 
 /// The most memory that checkpoints may come to hold, apart from the first and the last two.
-const CAPACITY: u64 = 1 << 30;
-const MOST_CHECKPOINTS: usize = 64;
+const CAPACITY: u64 = if IS_SMALL_HOST { 1 << 28 } else { 1 << 30 };
+const MOST_CHECKPOINTS: usize = if IS_SMALL_HOST { 16 } else { 64 };
+/// A browser gives 4 GiB at most.
+const IS_SMALL_HOST: bool = usize::BITS < 64;
 const SHORTEST_INTERVAL: u64 = 1 << 24;
 /// Copying a byte after a checkpoint takes about as long as one instruction, so this keeps the cost to a fraction.
 const INSTRUCTIONS_PER_BYTE: u64 = 4;

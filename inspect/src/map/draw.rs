@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{Block, Global, Kind, Map, Region};
-use crate::stack::declaration;
 use crate::text::{Line, Order, Tone, counted, file_name, size};
 
 /// More functions, variables or heap blocks than this in one region are summed up.
-const MOST_ITEMS: usize = 24;
+pub(super) const MOST_ITEMS: usize = 24;
 
 impl Map {
     /// The picture. With `everything`, libraries are not folded and long lists are not cut.
@@ -116,9 +115,8 @@ fn heading(name: &str, permissions: &str, bytes: u64) -> Line {
 }
 
 fn global(global: &Global) -> Line {
-    let line = item(global.address)
-        .with(Tone::Variable, declaration(global.type_name.as_deref().unwrap_or_default(), &global.name));
-    let line = line.with(Tone::Plain, global.value.as_ref().map_or("()".into(), |value| format!(" = {value}")));
+    let line = item(global.address).with(Tone::Variable, &global.declaration);
+    let line = line.with(Tone::Plain, global.value.as_ref().map(|value| format!(" = {value}")).unwrap_or_default());
     let line =
         global.points_to.iter().fold(line, |line, target| line.with(Tone::Dim, format_args!(" → {}", target.name)));
     let from = global.object.as_ref().map(|object| format!(" from {object}")).unwrap_or_default();

@@ -8,7 +8,7 @@ use crate::Scene;
 use crate::dwarf::Entry;
 use crate::pointers::Atlas;
 use crate::program::{Module, Symbol, library};
-use crate::stack::Pointee;
+use crate::stack::{Pointee, declaration};
 use crate::text::file_name;
 use crate::value::{Shape, Type, Value};
 
@@ -28,9 +28,12 @@ impl Scene<'_> {
                 let is_users = match symbol.is_code {
                     true => {
                         !self.program.is_library_code(module, module.loaded(range.start))
-                            && !library::is_library_name(symbol.name())
+                            && (!library::is_library_name(symbol.name()) || &**symbol.name() == "_start")
                     }
-                    false => entry.is_some() || trusts_names && !symbols.looks_like_library(symbol),
+                    false => {
+                        entry.is_some()
+                            || (trusts_names || symbol.range.is_empty()) && !symbols.looks_like_library(symbol)
+                    }
                 };
                 if is_users {
                     globals.push(self.global(module, &range, symbol, entry, atlas));
@@ -57,14 +60,21 @@ impl Scene<'_> {
             entry.map(Entry::unit_name).or_else(|| module.file.dwarf()?.unit_name(range.start)).or(symbol.file.clone())
         };
         let object = module.file.origins.get(range.start).map(|origin| origin.object.clone()).or_else(source);
+        let name = entry
+            .and_then(Entry::name)
+            .filter(|_| !symbol.name().contains("::"))
+            .unwrap_or_else(|| symbol.name().to_string());
+        let type_name = entry.map(|entry| Type::of(entry).name());
         Global {
-            name: entry
-                .and_then(Entry::name)
-                .filter(|_| !symbol.name().contains("::"))
-                .unwrap_or_else(|| symbol.name().to_string()),
+            declaration: if symbol.is_code {
+                format!("{name}()")
+            } else {
+                declaration(type_name.as_deref().unwrap_or_default(), &name)
+            },
+            name,
             address,
             size,
-            type_name: entry.map(|entry| Type::of(entry).name()),
+            type_name,
             value: value.map(|value| value.show(self.memory, ROOM, entry.is_none())),
             points_to: target.and_then(|address| Some(Pointee { address, name: atlas.describe(address)? })),
             object: object.map(|path| file_name(path.split("/@/").next().unwrap_or(&path)).into()),

@@ -1,16 +1,16 @@
 //! Finds the live heap blocks, by replaying the run and listening to the allocator's callers. That works for any
 //! allocator, whatever it keeps in memory.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 
 use mini64_cpu::{Register, Registers};
 use mini64_kernel::{Event, Traps};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::history::Halt;
+use crate::history::{Bookmark, Halt, History};
 use crate::text::size;
-use crate::{Error, Scene, Session, SourceLine};
+use crate::{Error, Program, Scene, Session, SourceLine};
 
 /// Each call takes some microseconds to follow.
 const MOST_CALLS: u64 = 1_000_000;
@@ -39,7 +39,7 @@ impl Block {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Operation {
     /// With the number of the argument that gives the size.
     Allocate(usize),
@@ -69,46 +69,80 @@ struct Pending {
     block: Block,
 }
 
+/// Every block that the run has had so far.
 #[derive(Default)]
-struct Tracker {
+pub struct HeapLog {
     entries: FxHashMap<u64, Operation>,
     traps: Traps,
     /// By thread. Whatever the allocator calls meanwhile is its own business.
     pending: FxHashMap<i32, Pending>,
-    live: BTreeMap<u64, Block>,
+    /// With the moments at which each was there.
+    blocks: Vec<(Range<u64>, Block)>,
+    /// The indices of those that have not been freed, by address.
+    live: FxHashMap<u64, usize>,
     calls: u64,
+    /// The moment that it reaches to, and the way back there.
+    end: Option<(u64, Bookmark)>,
 }
 
 impl Session {
     /// The live heap blocks, by address.
     pub fn heap_blocks(&mut self) -> Result<Vec<Block>, Error> {
-        let mut tracker = Tracker::default();
+        let mut entries = FxHashMap::default();
         for module in self.scene().program.modules() {
-            for (name, operation) in ALLOCATOR {
-                let functions =
-                    module.file.symbols().iter().filter(|symbol| symbol.is_code && *symbol.raw_name == *name);
-                tracker.entries.extend(functions.map(|function| (module.loaded(function.range.start), operation)));
+            for symbol in module.file.symbols().iter().filter(|symbol| symbol.is_code) {
+                let known = ALLOCATOR.iter().find(|(name, _)| **name == *symbol.raw_name);
+                entries.extend(known.map(|(_, operation)| (module.loaded(symbol.range.start), *operation)));
             }
         }
-        if tracker.entries.is_empty() {
+        if entries.is_empty() {
             return Err(Error::Unknown("the program has no symbol for malloc".into()));
         }
-        tracker.traps.breakpoints.extend(tracker.entries.keys());
-        let (end, Session { history, program }) = (self.history.now(), self);
-        history.excursion(|history| {
-            history.go_to(0)?;
-            while let Halt::Event(thread, Event::Breakpoint) = history.run(end, &tracker.traps)?.unless_interrupted()? {
-                tracker.hear(&Scene::new(history.machine(), program), thread);
-                if tracker.calls > MOST_CALLS {
-                    return Err(Error::Unknown("the program has called its allocator over a million times".into()));
-                }
-            }
-            Ok(tracker.live.into_values().collect())
-        })
+        let (now, Session { history, program, heap: log }) = (self.history.now(), self);
+        if log.entries != entries {
+            let traps = Traps { breakpoints: entries.keys().copied().collect(), ..Traps::default() };
+            **log = HeapLog { entries, traps, ..HeapLog::default() };
+        }
+        if log.end.as_ref().is_none_or(|(end, _)| *end < now) && log.calls <= MOST_CALLS {
+            history.excursion(|history| log.extend(history, program, now)).inspect_err(|_| log.entries.clear())?;
+        }
+        if log.calls > MOST_CALLS && log.end.as_ref().is_none_or(|(end, _)| *end < now) {
+            return Err(Error::Unknown("the program has called its allocator over a million times".into()));
+        }
+        let mut blocks =
+            Vec::from_iter(log.blocks.iter().filter(|(life, _)| life.contains(&now)).map(|(_, block)| block.clone()));
+        blocks.sort_by_key(|block| block.address);
+        Ok(blocks)
     }
 }
 
-impl Tracker {
+impl HeapLog {
+    fn extend(&mut self, history: &mut History, program: &Program, until: u64) -> Result<(), Error> {
+        match &mut self.end {
+            Some((_, end)) => history.return_to(end)?,
+            None => drop(history.go_to(0)?),
+        }
+        while self.calls <= MOST_CALLS
+            && let Halt::Event(thread, Event::Breakpoint) = history.run(until, &self.traps)?.unless_interrupted()?
+        {
+            self.hear(&Scene::new(history.machine(), program), thread);
+        }
+        // A call that has only just returned has not sprung its breakpoint yet.
+        history.machine().running_thread().filter(|thread| self.pending.contains_key(thread)).into_iter().for_each(
+            |thread| {
+                self.hear(&Scene::new(history.machine(), program), thread);
+            },
+        );
+        self.end = Some((history.now(), history.bookmark()?));
+        Ok(())
+    }
+
+    fn free(&mut self, address: u64, moment: u64) {
+        if let Some(index) = self.live.remove(&address) {
+            self.blocks[index].0.end = moment;
+        }
+    }
+
     fn hear(&mut self, scene: &Scene, thread: i32) {
         let registers = scene.registers(thread);
         let rsp = registers[Register::Rsp];
@@ -126,7 +160,7 @@ impl Tracker {
         self.calls += 1;
         let arguments = [Register::Rdi, Register::Rsi, Register::Rdx].map(|register| registers[register]);
         let size = match operation {
-            Operation::Free => return drop(self.live.remove(&arguments[0])),
+            Operation::Free => return self.free(arguments[0], scene.machine.instructions() + 1),
             Operation::Allocate(argument) => arguments[argument],
             Operation::AllocateArray => arguments[0].wrapping_mul(arguments[1]),
             Operation::AllocateThroughPointer => arguments[2],
@@ -158,10 +192,12 @@ impl Tracker {
             _ => result,
         };
         if matches!(call.operation, Operation::Resize) && (address != 0 || call.block.size == 0) {
-            self.live.remove(&call.first_argument);
+            self.free(call.first_argument, scene.machine.instructions());
         }
         if address != 0 {
-            self.live.insert(address, Block { address, ..call.block });
+            self.free(address, scene.machine.instructions());
+            self.live.insert(address, self.blocks.len());
+            self.blocks.push((scene.machine.instructions()..u64::MAX, Block { address, ..call.block }));
         }
     }
 }

@@ -10,6 +10,7 @@ use std::ops::Range;
 use serde::Serialize;
 
 pub use heap::Block;
+pub(crate) use heap::HeapLog;
 
 use crate::pointers::Atlas;
 use crate::stack::Pointee;
@@ -52,6 +53,9 @@ pub struct Region {
     pub library_bytes: u64,
     /// The live heap blocks in it.
     pub blocks: Vec<Block>,
+    /// How many more symbols and blocks there are, if the lists were cut.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub omitted: usize,
     /// In a stack, the address of the stack pointer.
     pub rsp: Option<u64>,
 }
@@ -85,6 +89,8 @@ pub enum Kind {
 pub struct Global {
     /// Its name.
     pub name: String,
+    /// With its type, such as `float arr[100]`.
+    pub declaration: String,
     /// Its first byte.
     pub address: u64,
     /// How many it has.
@@ -98,6 +104,24 @@ pub struct Global {
     pub points_to: Option<Pointee>,
     /// The object file that it came from or, if the executable does not say, the source file.
     pub object: Option<String>,
+}
+
+impl Map {
+    /// With no more of each region's symbols and the user's blocks than fit a picture.
+    pub(crate) fn abridged(mut self) -> Map {
+        for region in &mut self.regions {
+            let all = region.symbols.len() + region.blocks.len();
+            region.blocks.retain(|block| block.function.is_some());
+            region.symbols.truncate(draw::MOST_ITEMS);
+            region.blocks.truncate(draw::MOST_ITEMS);
+            region.omitted = all - region.symbols.len() - region.blocks.len();
+        }
+        self
+    }
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 impl Region {

@@ -120,6 +120,7 @@ fn empty(name: String, kind: Kind, range: Range<u64>, rights: Rights) -> Region 
         symbols: Vec::new(),
         library_bytes: 0,
         blocks: Vec::new(),
+        omitted: 0,
         rsp: None,
     }
 }

@@ -35,7 +35,7 @@ pub fn is_library_source(path: &str) -> bool {
 pub fn is_library_name(name: &str) -> bool {
     const PREFIXES: [&str; 10] =
         ["_", "std::", "core::", "alloc::", "<std::", "<core::", "<alloc::", "{", "typeinfo", "DW.ref."];
-    const OTHERS: &str = "abort stdin stdout stderr environ optarg opterr optind optopt tzname timezone daylight signgam \
+    const OTHERS: &str = "abort data_start stdin stdout stderr environ optarg opterr optind optopt tzname timezone daylight signgam \
         program_invocation_name program_invocation_short_name obstack_exit_failure obstack_alloc_failed_handler";
     PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || OTHERS.split_whitespace().any(|known| known == name)
 }

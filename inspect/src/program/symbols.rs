@@ -4,9 +4,9 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use iced_x86::{Mnemonic, OpKind, Register};
+use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget, SectionKind, SymbolKind};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Elf, library};
 use crate::code;
@@ -14,6 +14,8 @@ use crate::ranges::{Ranges, span};
 
 /// What the names of procedure linkage table stubs end in.
 const STUB_SUFFIX: &str = "@plt";
+/// How far from a label the code that uses it is looked for.
+const REACH: u64 = 1 << 15;
 
 #[derive(Clone)]
 pub struct Symbol {
@@ -24,12 +26,21 @@ pub struct Symbol {
     /// The source file or object. The table gives it only for local symbols.
     pub file: Option<Rc<str>>,
     is_weak: bool,
+    is_local: bool,
     name: OnceCell<Rc<str>>,
 }
 
 impl Symbol {
     fn new(range: Range<u64>, name: &str, is_code: bool) -> Symbol {
-        Symbol { range, raw_name: name.into(), is_code, file: None, is_weak: false, name: OnceCell::new() }
+        Symbol {
+            range,
+            raw_name: name.into(),
+            is_code,
+            file: None,
+            is_weak: false,
+            is_local: false,
+            name: OnceCell::new(),
+        }
     }
 
     /// As the programmer knew it.
@@ -68,20 +79,7 @@ impl Symbols {
         all.sort_by_cached_key(|symbol| {
             (symbol.range.start, symbol.range.is_empty(), underscores(symbol), symbol.raw_name.len(), symbol.is_weak)
         });
-        // A label in assembly language has no size, and reaches to the next one unless it lies in something that has.
-        let mut covered = 0;
-        let mut ranges = Vec::new();
-        for (index, symbol) in all.iter().enumerate() {
-            let start = symbol.range.start;
-            if !symbol.range.is_empty() {
-                covered = covered.max(symbol.range.end);
-                ranges.push((symbol.range.clone(), index));
-            } else if start >= covered && symbol.is_code {
-                let next = all[index..].iter().map(|next| next.range.start).find(|&next| next > start);
-                let end = section_at(tables[0], start).map_or(start, |section| section.address() + section.size());
-                ranges.push((start..next.map_or(end, |next| next.min(end)), index));
-            }
-        }
+        let ranges = extents(tables[0], &all);
         let library_start =
             all.iter().find(|symbol| &*symbol.raw_name == "__libc_start_main").map(|symbol| symbol.range.start);
         Symbols { all, by_address: ranges.into_iter().collect(), library_start }
@@ -126,8 +124,12 @@ impl Symbols {
 
     /// Whether `symbol` or another name for the same thing looks like the toolchain's.
     pub fn looks_like_library(&self, symbol: &Symbol) -> bool {
+        if &*symbol.raw_name == "_start" {
+            // With no `main` to call, it is the user's own.
+            return self.named("main").next().is_some();
+        }
         let mut aliases = self.starting_at(symbol.range.start).filter(|other| other.range == symbol.range);
-        symbol.file.as_deref().is_some_and(library::is_library_object)
+        symbol.file.as_deref().is_some_and(library::is_library_object) && !symbol.range.is_empty()
             || symbol.is_code && self.library_start.is_some_and(|start| symbol.range.start >= start)
             || library::is_library_name(symbol.name())
             || aliases.any(|alias| library::is_library_name(alias.name()))
@@ -158,6 +160,69 @@ pub fn demangle(name: &str) -> String {
     cpp.and_then(|symbol| symbol.demangle_with_options(&options).ok()).unwrap_or_else(|| name.into())
 }
 
+/// How far each of the sorted symbols reaches. A label in assembly language has no size, so it reaches to the next one.
+fn extents(elf: &Elf, all: &[Symbol]) -> Vec<(Range<u64>, usize)> {
+    let section_of =
+        |address| elf.sections().find(|section| span(section.address(), section.size()).contains(&address));
+    let mut covered = 0;
+    let mut starts = Vec::from_iter(all.iter().enumerate().filter(|(_, symbol)| {
+        let is_inside = symbol.range.is_empty() && symbol.range.start < covered;
+        covered = covered.max(symbol.range.end);
+        !is_inside && (symbol.is_code || !symbol.range.is_empty() || !library::is_library_name(&symbol.raw_name))
+    }));
+    // One such as `loop:` looks like a function's. It is one only if something calls it or takes its address.
+    let is_doubtful = |symbol: &Symbol| symbol.is_code && symbol.is_local && symbol.range.is_empty();
+    let mut used = FxHashMap::<u64, FxHashSet<u64>>::default();
+    starts.retain(|(_, symbol)| {
+        let Some(section) = is_doubtful(symbol).then(|| section_of(symbol.range.start)).flatten() else { return true };
+        let around = symbol.range.start / REACH;
+        used.entry(around).or_insert_with(|| entries_near(&section, around * REACH, all)).contains(&symbol.range.start)
+    });
+    let extent = |(position, &(index, symbol)): (usize, &(usize, &Symbol))| {
+        let start = symbol.range.start;
+        if !symbol.range.is_empty() {
+            return Some((symbol.range.clone(), index));
+        }
+        let next = starts[position..].iter().map(|(_, next)| next.range.start).find(|&next| next > start);
+        let end = section_of(start).map(|section| span(section.address(), section.size()).end)?;
+        Some((start..next.map_or(end, |next| next.min(end)), index))
+    };
+    starts.iter().enumerate().filter_map(extent).collect()
+}
+
+/// The addresses that the code within [`REACH`] of a stretch of that size calls or takes, and the section's own.
+fn entries_near<'a>(section: &impl ObjectSection<'a>, stretch: u64, all: &[Symbol]) -> FxHashSet<u64> {
+    // Decoding must begin where an instruction does.
+    let first = all
+        .iter()
+        .map(|symbol| symbol.range.start)
+        .find(|&start| start >= stretch.saturating_sub(REACH).max(section.address()));
+    let start = first.unwrap_or(stretch);
+    let bytes = section
+        .data()
+        .ok()
+        .and_then(|bytes| bytes.get(start.wrapping_sub(section.address()) as usize..))
+        .unwrap_or_default();
+    let entries = code::decode_bytes(&bytes[..bytes.len().min(3 * REACH as usize)], start).into_iter().filter_map(
+        |instruction| match instruction.mnemonic() {
+            Mnemonic::Call => code::target(&instruction),
+            _ => loaded_address(&instruction),
+        },
+    );
+    entries.chain([section.address()]).collect()
+}
+
+/// The constant that a `lea` or a `mov` puts in a register, if it could be an address.
+fn loaded_address(instruction: &Instruction) -> Option<u64> {
+    match (instruction.mnemonic(), instruction.op1_kind()) {
+        (Mnemonic::Lea, _) => Some(instruction.memory_displacement64()),
+        (Mnemonic::Mov, OpKind::Immediate32 | OpKind::Immediate32to64 | OpKind::Immediate64) => {
+            Some(instruction.immediate(1))
+        }
+        _ => None,
+    }
+}
+
 fn defined_symbols(elf: &Elf) -> Vec<Symbol> {
     let (mut file, mut symbols) = (None::<Rc<str>>, Vec::new());
     let table = if elf.symbols().next().is_some() { elf.symbols() } else { elf.dynamic_symbols() };
@@ -173,7 +238,7 @@ fn defined_symbols(elf: &Elf) -> Vec<Symbol> {
                     section.elf_section_header().sh_flags.get(elf.endian()).contains(object::elf::SHF_EXECINSTR);
                 let file = file.clone().filter(|_| symbol.is_local());
                 let new = Symbol::new(span(symbol.address(), symbol.size()), &name, is_code);
-                symbols.push(Symbol { file, is_weak: symbol.is_weak(), ..new });
+                symbols.push(Symbol { file, is_weak: symbol.is_weak(), is_local: symbol.is_local(), ..new });
             }
         }
     }
@@ -223,16 +288,12 @@ fn find_main(elf: &Elf) -> Option<u64> {
         let size = START_UP_SIZE.min(section.address() + section.size() - address);
         for instruction in code::decode_bytes(section.data_range(address, size).ok()??, address) {
             let sets_rdi = instruction.op0_register().full_register() == Register::RDI;
-            let value = match (instruction.mnemonic(), instruction.op1_kind()) {
-                (Mnemonic::Lea, _) if sets_rdi => instruction.ip_rel_memory_address(),
-                (Mnemonic::Mov, OpKind::Immediate32 | OpKind::Immediate32to64) if sets_rdi => instruction.immediate(1),
-                (Mnemonic::Call | Mnemonic::Jmp, _) => {
-                    address = code::target(&instruction)?;
-                    break;
-                }
-                _ => continue,
-            };
-            return section_at(elf, value).map(|_| value);
+            if let Some(value) = loaded_address(&instruction).filter(|_| sets_rdi) {
+                return section_at(elf, value).map(|_| value);
+            } else if matches!(instruction.mnemonic(), Mnemonic::Call | Mnemonic::Jmp) {
+                address = code::target(&instruction)?;
+                break;
+            }
         }
     }
     None

@@ -1,6 +1,6 @@
 //! Draws a stack as text.
 
-use super::{Pointee, Role, Slot, Stack, StackFrame, Variable, declaration};
+use super::{Pointee, Role, Slot, Stack, StackFrame, Variable};
 use crate::SourceLine;
 use crate::text::{Line, Order, Tone, counted};
 
@@ -76,10 +76,7 @@ impl Pen<'_> {
         };
         let margin = if self.narrow { 4 } else { MARGIN - 1 };
         let line = Line::new(Tone::Dim, format_args!("{place:>margin$} │ "));
-        let line = line.with(
-            Tone::Variable,
-            format_args!("{:1$}  ", declaration(&variable.type_name, &variable.name), self.name_width),
-        );
+        let line = line.with(Tone::Variable, format_args!("{:1$}  ", variable.declaration, self.name_width));
         let line = value(line, &variable.value, variable.changed, &variable.points_to);
         if variable.argument && !self.narrow && !variable.type_name.is_empty() {
             line.with(Tone::Dim, "  (argument)")

@@ -153,8 +153,7 @@ impl Scene<'_> {
 
     /// Follows what the instructions before `address` do to the stack, as if they ran straight through.
     fn follow_prologue(&self, address: u64) -> Option<Layout> {
-        let (label, symbol) = self.program.symbol_at(address)?;
-        let start = self.function_with_label(label.start, symbol.range.is_empty());
+        let start = self.program.symbol_at(address)?.0.start;
         // How far `rsp` is below the CFA, and the same for `rbp` if it is the frame pointer.
         let (mut depth, mut frame_pointer, mut saved) = (8, None, Layout::at_entry().saved);
         let mut in_body = (depth, frame_pointer, saved.clone());
@@ -196,29 +195,5 @@ impl Scene<'_> {
             saved,
             is_signal: false,
         })
-    }
-
-    /// In assembly language a label such as `loop:` looks like a function's. It is one if something calls it.
-    fn function_with_label(&self, mut label: u64, mut is_bare: bool) -> u64 {
-        const REACH: u64 = 1 << 14;
-        let Some(section) = self
-            .program
-            .module_at(label)
-            .and_then(|module| Some(module.loaded_range(&module.file.section_at(module.linked(label))?.range)))
-        else {
-            return label;
-        };
-        let around = self
-            .program
-            .function_range(label.saturating_sub(REACH).max(section.start))
-            .map_or(label, |first| first.start);
-        let nearby =
-            if is_bare { code::decode_range(self.memory, around..section.end.min(label + REACH)) } else { Vec::new() };
-        while is_bare && !nearby.iter().any(|call| code::is_call(call) && code::target(call) == Some(label)) {
-            let is_local = self.program.symbol_at(label).is_some_and(|(_, symbol)| symbol.file.is_some());
-            let Some((previous, symbol)) = self.program.symbol_at(label - 1).filter(|_| is_local) else { break };
-            (label, is_bare) = (previous.start, symbol.range.is_empty());
-        }
-        label
     }
 }

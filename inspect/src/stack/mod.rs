@@ -67,6 +67,8 @@ pub struct Variable {
     /// Its type.
     #[serde(rename = "type")]
     pub type_name: String,
+    /// Both together, such as `char *name`.
+    pub declaration: String,
     /// Whether it is an argument.
     pub argument: bool,
     /// Its value, as gdb would write it.

@@ -121,9 +121,9 @@ impl Cutter<'_> {
             };
             let top = if variable.is_argument { cfa.saturating_add(ARGUMENT_REACH) } else { cfa };
             slots.extend(extent(&variable.value).filter(|range| (bottom..top).contains(&range.start)).map(|range| {
-                let Variable { name, type_name, value, points_to, .. } = self.variable(variable);
+                let Variable { declaration, value, points_to, .. } = self.variable(variable);
                 let role = if variable.is_argument { Role::Argument } else { Role::Local };
-                Slot { name: declaration(&type_name, &name), value, points_to, note, ..blank(range, role) }
+                Slot { name: declaration, value, points_to, note, ..blank(range, role) }
             }));
         }
         let mut unnamed = Vec::from_iter(uses.iter().filter(|used| used.size > 0 && used.address >= bottom));
@@ -238,6 +238,7 @@ impl Cutter<'_> {
         Variable {
             name: name.clone(),
             type_name: value.of_type.name(),
+            declaration: declaration(&value.of_type.name(), name),
             argument: *is_argument,
             value: value.show(memory, ROOM, false),
             address: value.address(),
@@ -260,6 +261,7 @@ impl Cutter<'_> {
         let variables = registers.zip(1..).map(|((number, value), position)| Variable {
             name: format!("argument {position}"),
             type_name: String::new(),
+            declaration: format!("argument {position}"),
             argument: true,
             value: format!("{value:#x}"),
             address: None,

@@ -8,6 +8,7 @@ mod screen;
 mod sources;
 mod streams;
 mod style;
+pub mod trace;
 
 use std::ffi::OsString;
 
@@ -84,7 +85,7 @@ impl Subject {
         }
         let mut history = History::new(machine)?;
         history.limit = self.machine.max_instructions.unwrap_or(u64::MAX);
-        Ok(Session { history, program: guest.symbols() })
+        Ok(Session::new(history, guest.symbols()))
     }
 
     /// Ends the guest, and says what the user should know of its run.

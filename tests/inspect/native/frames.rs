@@ -133,3 +133,20 @@ fn debugging_information_may_be_in_a_file_of_its_own() {
         ],
     );
 }
+
+#[test]
+fn hand_written_assembly_language_has_frames_too() {
+    for assembler in ["as", "as -g"] {
+        let folder = build("labels.s", assembler);
+        let picture = shell(&folder, "mini64 stack --at done guest").succeeded();
+        assert_in_order(
+            &picture,
+            &["#3 _start", "#2 fact", "#1 fact", "saved rbx       3", "#0 fact", "saved rbx       2"],
+        );
+        assert_in_order(
+            &shell(&folder, "mini64 map guest").succeeded(),
+            &["count = 0x5", "msg = ", "fact()", "_start()"],
+        );
+        shell(&folder, "mini64 run guest").failed(139, "there is 0x6, left by `push %rdi` in bad");
+    }
+}

@@ -80,11 +80,9 @@ fn registers(all: &[RegisterValue], width: usize, height: usize) -> Vec<Line> {
     let (rows, column_width) = (all.len().div_ceil(columns), width / columns);
     let cell = |line: Line, register: &RegisterValue| {
         let tone = if register.changed { Tone::Changed } else { Tone::Plain };
-        let (name, value) = (format!("{:3} ", register.name), register.value.trim_start_matches("0x"));
-        let value: String = if value.is_empty() { "0" } else { value }
-            .chars()
-            .take(column_width.saturating_sub(name.len() + 1))
-            .collect();
+        let (name, value) = (format!("{:3} ", register.name), &register.value[2..]);
+        let most = column_width.saturating_sub(name.len() + 1);
+        let value = if value.len() > most { format!("..{}", &value[value.len() + 2 - most..]) } else { value.into() };
         let room = column_width.saturating_sub(name.len() + value.len() + 2);
         let meaning = if room >= 8 || register.name == "flags" { &register.meaning } else { "" };
         line.with(Tone::Dim, name).with(tone, value).with(Tone::Dim, format_args!(" {meaning:room$.room$} "))
