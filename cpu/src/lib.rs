@@ -22,7 +22,7 @@ pub use memory::{
     ADDRESS_LIMIT, Access, AddressSpace, Contents, FileBytes, MapError, MemoryFault, PAGE_SIZE, Region, Rights,
     SharedCopies, SharedMemory, Touch, Watch, page_of,
 };
-pub use observer::{Branch, BranchKind, Event, Events, Observer};
+pub use observer::{BranchKind, Events, MemoryUse, Observer, Turn, TurnKind};
 pub use processor::{Engine, Processor};
 pub use registers::{EXTENDED_STATE_SIZE, LEGACY_STATE_SIZE, Register, Registers};
 pub use stop::{Fault, Run, Stop, Violation};

@@ -1,57 +1,123 @@
-//! Watching a guest run. Both tiers write what happens into a buffer, and the observer reads that in batches.
+//! Watching a guest run. Both tiers write what happens into two buffers, and the observer reads them in batches.
+
+use bytemuck::Zeroable;
 
 use crate::memory::RangeCache;
 
-/// How many words are written before the observer is called.
-const CAPACITY: usize = 1 << 18;
-/// The most words that a compiled instruction may write.
-pub(crate) const WORDS_PER_INSTRUCTION: usize = 8;
-/// The most iterations of `rep` between two looks at whether the buffer is full.
+/// How many of each record are written before the observer is called. Both buffers fit in a host's cache.
+const CAPACITY: usize = 1 << 14;
+/// The most accesses that a compiled instruction may make.
+pub(crate) const ACCESSES_PER_INSTRUCTION: usize = 4;
+/// The most iterations of `rep` between two looks at whether a buffer is full.
 pub(crate) const ITERATIONS_AT_ONCE: u64 = 4096;
 /// Room beyond the capacity, for all that a region and one such run of iterations can write.
-const MARGIN: usize = 1 << 15;
-
-/// The first word of an event has an address, and above that a tag.
+const MARGIN: usize = 20_000;
+/// A record's first word has an address, and above that a tag.
 pub(crate) const TAG_SHIFT: u32 = 48;
-/// An access's tag is twice its size, plus one for a store. Tags from here on have an address and a budget after them.
-const FIRST_BRANCH_TAG: u16 = 0x8000;
-const START_TAG: u16 = FIRST_BRANCH_TAG + 6;
-const STOP_TAG: u16 = START_TAG + 1;
 
 /// Hears of everything that a guest does, in order, and cannot change it. Which tier ran the code does not show.
 pub trait Observer {
-    /// Takes the next events.
+    /// Takes the next batch.
     fn observe(&mut self, events: Events);
 
     /// A kernel calls this before each run, with the process and thread whose events come next.
     fn switch_to(&mut self, _process: i32, _thread: i32) {}
 }
 
-/// Something that a guest did. From a start or a branch's target, instructions run in a line to a branch or a stop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "each variant explains its fields")]
-pub enum Event {
-    /// A run begins with the instruction at `address`.
-    Start { address: u64 },
-    /// An instruction loaded or stored `size` bytes at `address`.
-    Access { address: u64, size: u64, is_store: bool },
-    /// A branch instruction has run.
-    Branch(Branch),
-    /// The run ends before the instruction at `address`, with the clock at `clock`.
-    Stop { address: u64, clock: u64 },
+/// What a guest has done lately.
+pub struct Events<'a> {
+    /// Its loads and stores.
+    pub accesses: &'a [MemoryUse],
+    /// Its branches, and where runs started and stopped. From one's target to the next, instructions ran in a line.
+    pub turns: &'a [Turn],
 }
 
-/// A branch instruction that has run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Branch {
-    /// What sort of instruction it was.
-    pub kind: BranchKind,
-    /// The address after it.
-    pub end: u64,
+impl Events<'_> {
+    /// How many of the accesses came before `turn`, or from its own instruction.
+    #[inline(always)]
+    pub fn accesses_until(&self, turn: &Turn) -> usize {
+        turn.next_access.wrapping_sub(self.accesses.as_ptr().addr() as u32) as usize / size_of::<MemoryUse>()
+    }
+}
+
+/// A load or a store by an instruction.
+#[derive(Clone, Copy, Zeroable)]
+#[repr(transparent)]
+pub struct MemoryUse(u64);
+
+impl MemoryUse {
+    pub(crate) fn tag(size: usize, is_store: bool) -> u64 {
+        2 * size as u64 + u64::from(is_store)
+    }
+
+    /// The addresses.
+    #[inline(always)]
+    pub fn bytes(self) -> std::ops::Range<u64> {
+        let address = self.0 % (1 << TAG_SHIFT);
+        address..address + (self.0 >> TAG_SHIFT) / 2
+    }
+
+    /// Whether they were written.
+    #[inline(always)]
+    pub fn is_store(self) -> bool {
+        (self.0 >> TAG_SHIFT) % 2 == 1
+    }
+}
+
+/// A branch that has run, or the start or the end of a run.
+#[derive(Clone, Copy, Zeroable)]
+#[repr(C)]
+pub struct Turn {
+    pub(crate) tagged_end: u64,
     /// The address of the instruction that runs next.
     pub target: u64,
-    /// The clock after it, to which each instruction adds one.
-    pub clock: u64,
+    /// From the start of a run on, each instruction takes one off this. It wraps around.
+    pub countdown: u32,
+    /// The low half of the host address of the next access's record.
+    pub(crate) next_access: u32,
+}
+
+/// What a [`Turn`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TurnKind {
+    /// A branch instruction.
+    Branch(BranchKind),
+    /// A run begins at the target.
+    Start,
+    /// It ends before the target.
+    Stop,
+}
+
+impl Turn {
+    const KINDS: [TurnKind; 8] = {
+        use {BranchKind::*, TurnKind::*};
+        [
+            Branch(Conditional),
+            Branch(Jump),
+            Branch(IndirectJump),
+            Branch(Call),
+            Branch(IndirectCall),
+            Branch(Return),
+            Start,
+            Stop,
+        ]
+    };
+
+    pub(crate) fn tagged(kind: TurnKind, end: u64) -> u64 {
+        (Turn::KINDS.iter().take_while(|&&other| other != kind).count() as u64) << TAG_SHIFT | end
+    }
+
+    /// What it is.
+    #[inline(always)]
+    pub fn kind(&self) -> TurnKind {
+        Turn::KINDS[(self.tagged_end >> TAG_SHIFT) as usize % Turn::KINDS.len()]
+    }
+
+    /// The address after a branch instruction.
+    #[inline(always)]
+    pub fn end(&self) -> u64 {
+        self.tagged_end % (1 << TAG_SHIFT)
+    }
 }
 
 /// The sorts of branch instruction.
@@ -71,114 +137,88 @@ pub enum BranchKind {
     Return,
 }
 
-/// A batch of events.
-pub struct Events<'a> {
-    words: &'a [u64],
-    final_clock: u64,
+/// Compiled code writes to it too, so positions in it are host addresses.
+#[repr(C)]
+pub(crate) struct Buffer<T> {
+    pub next: u64,
+    pub limit: u64,
+    records: Vec<T>,
 }
 
-impl Iterator for Events<'_> {
-    type Item = Event;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Event> {
-        use BranchKind::*;
-        let first = *self.words.split_off_first()?;
-        let (tag, address) = ((first >> TAG_SHIFT) as u16, first % (1 << TAG_SHIFT));
-        if tag < FIRST_BRANCH_TAG {
-            return Some(Event::Access { address, size: u64::from(tag / 2), is_store: tag % 2 == 1 });
-        }
-        let (&[target, budget], rest) = self.words.split_first_chunk()?;
-        let clock = self.final_clock.wrapping_sub(budget);
-        self.words = rest;
-        Some(
-            match [Conditional, Jump, IndirectJump, Call, IndirectCall, Return].get(usize::from(tag - FIRST_BRANCH_TAG))
-            {
-                Some(&kind) => Event::Branch(Branch { kind, end: address, target, clock }),
-                None if tag == START_TAG => Event::Start { address: target },
-                None => Event::Stop { address: target, clock },
-            },
-        )
+impl<T> Default for Buffer<T> {
+    fn default() -> Self {
+        Buffer { next: 0, limit: 0, records: Vec::new() }
     }
 }
 
-pub(crate) fn access_tag(size: usize, is_store: bool) -> u16 {
-    2 * size as u16 + u16::from(is_store)
+impl<T: Zeroable> Buffer<T> {
+    fn clear(&mut self) {
+        if self.records.is_empty() {
+            self.records = bytemuck::zeroed_vec(CAPACITY + MARGIN);
+        }
+        self.next = self.records.as_mut_ptr().expose_provenance() as u64;
+        self.limit = self.next + (CAPACITY * size_of::<T>()) as u64;
+    }
+
+    fn length(&self) -> usize {
+        (self.next as usize - self.records.as_ptr().addr()) / size_of::<T>()
+    }
+
+    fn push(&mut self, record: T) {
+        let length = self.length();
+        self.records[length] = record;
+        self.next += size_of::<T>() as u64;
+    }
 }
 
-pub(crate) fn branch_word(kind: BranchKind, end: u64) -> u64 {
-    u64::from(FIRST_BRANCH_TAG + kind as u16) << TAG_SHIFT | end
-}
-
-/// The buffer. Compiled code writes to it too, so positions in it are host addresses.
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct Recorder {
     pub is_on: bool,
-    pub next: u64,
-    pub limit: u64,
-    /// Where the running instruction's events begin.
+    pub accesses: Buffer<MemoryUse>,
+    pub turns: Buffer<Turn>,
+    /// Where the running instruction's accesses begin.
     mark: u64,
-    words: Vec<u64>,
     /// While it is on, the interpreter's own cache stays empty. So each access takes the slow path, which records it,
     /// and the quick path need not ask whether anyone is watching.
     pub ranges: RangeCache,
 }
 
 impl Recorder {
-    pub fn start(&mut self, address: u64) {
-        if self.words.is_empty() {
-            self.words = vec![0; CAPACITY + MARGIN];
-            self.next = self.words.as_mut_ptr().expose_provenance() as u64;
-            self.limit = self.next + 8 * CAPACITY as u64;
-        }
-        self.push(&[u64::from(START_TAG) << TAG_SHIFT, address, 0]);
-    }
-
-    pub fn stop(&mut self, address: u64, budget: i64) {
-        self.push(&[u64::from(STOP_TAG) << TAG_SHIFT, address, budget as u64]);
+    pub fn clear(&mut self) {
+        self.accesses.clear();
+        self.turns.clear();
     }
 
     pub fn access(&mut self, address: u64, size: usize, is_store: bool) {
         if self.is_on {
-            self.push(&[u64::from(access_tag(size, is_store)) << TAG_SHIFT | address]);
+            self.accesses.push(MemoryUse(MemoryUse::tag(size, is_store) << TAG_SHIFT | address));
         }
     }
 
-    pub fn branch(&mut self, kind: BranchKind, end: u64, target: u64, budget: i64) {
-        self.push(&[branch_word(kind, end), target, budget as u64]);
-    }
-
-    #[inline(always)]
-    fn push(&mut self, words: &[u64]) {
-        let length = self.length();
-        self.words[length..length + words.len()].copy_from_slice(words);
-        self.next += 8 * words.len() as u64;
-    }
-
-    fn length(&self) -> usize {
-        (self.next as usize - self.words.as_ptr().addr()) / 8
+    pub fn turn(&mut self, kind: TurnKind, end: u64, target: u64, budget: i64) {
+        let next_access = self.accesses.next as u32;
+        self.turns.push(Turn { tagged_end: Turn::tagged(kind, end), target, countdown: budget as u32, next_access });
     }
 
     pub fn is_full(&self) -> bool {
-        self.next >= self.limit
+        self.accesses.next >= self.accesses.limit || self.turns.next >= self.turns.limit
     }
 
     pub fn begin_instruction(&mut self) {
-        self.mark = self.next;
+        self.mark = self.accesses.next;
     }
 
     /// An instruction that did not complete has done nothing.
     pub fn cancel_instruction(&mut self) {
         if self.is_on {
-            self.next = self.mark;
+            self.accesses.next = self.mark;
         }
     }
 
-    /// Hands over the events. `final_clock` is what the clock will read when the budget is spent.
-    pub fn drain(&mut self, observer: &mut dyn Observer, final_clock: u64) {
-        let length = self.length();
-        observer.observe(Events { words: &self.words[..length], final_clock });
-        self.next -= 8 * length as u64;
+    pub fn drain(&mut self, observer: &mut dyn Observer) {
+        let accesses = &self.accesses.records[..self.accesses.length()];
+        observer.observe(Events { accesses, turns: &self.turns.records[..self.turns.length()] });
+        self.clear();
     }
 }

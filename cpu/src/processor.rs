@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use crate::interpreter::{Interpreter, Pause};
 use crate::registers::flags::TRAP;
-use crate::{AddressSpace, Level, Observer, Register, Registers, Run, Stop};
+use crate::{AddressSpace, Level, Observer, Register, Registers, Run, Stop, TurnKind};
 
 /// How instructions are executed. A guest cannot tell the difference.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -107,15 +107,16 @@ impl Processor {
         core.recorder.is_on = observer.is_some();
         if core.recorder.is_on {
             core.ranges.forget(|_| true);
-            core.recorder.start(registers.rip);
+            core.recorder.clear();
+            core.recorder.turn(TurnKind::Start, 0, registers.rip, budget);
         }
 
         let stop = self.run_until_stop(&mut observer);
 
         let core = &mut self.tiers.interpreter().core;
         if let Some(observer) = observer {
-            core.recorder.stop(core.registers.rip, core.budget);
-            core.recorder.drain(observer, core.final_clock);
+            core.recorder.turn(TurnKind::Stop, 0, core.registers.rip, core.budget);
+            core.recorder.drain(observer);
         }
         std::mem::swap(memory, &mut core.memory);
         registers.clone_from(&core.registers);
@@ -130,7 +131,7 @@ impl Processor {
             let (core, passes) = (&mut interpreter.core, std::mem::take(&mut self.passes_breakpoint));
             let is_marked = core.breakpoints.contains(&core.registers.rip);
             if let Some(observer) = observer.as_deref_mut().filter(|_| core.recorder.is_full()) {
-                core.recorder.drain(observer, core.final_clock);
+                core.recorder.drain(observer);
             }
             match core.pause.take() {
                 Some(Pause::Stop(stop)) => return stop,

@@ -8,7 +8,7 @@ use crate::instruction::{Instruction, Level, Mnemonic, Place, Repeat};
 use crate::memory::{CachedRange, RangeCache, is_canonical};
 use crate::observer::Recorder;
 use crate::ops::{Interrupted, Step};
-use crate::{Access, AddressSpace, BranchKind, Fault, Register, Registers, Stop, Violation};
+use crate::{Access, AddressSpace, BranchKind, Fault, Register, Registers, Stop, TurnKind, Violation};
 
 /// Why running code returns to the processor's outer loop.
 #[derive(Debug)]
@@ -87,7 +87,7 @@ impl Core {
             if let Some(kind) =
                 instruction.branch.or(is_far_jump.then_some(BranchKind::IndirectJump)).filter(|_| has_completed)
             {
-                self.recorder.branch(kind, instruction.next, self.registers.rip, self.budget);
+                self.recorder.turn(TurnKind::Branch(kind), instruction.next, self.registers.rip, self.budget);
             }
             has_completed
         })

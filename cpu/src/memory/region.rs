@@ -12,6 +12,8 @@ const HUGE_PAGE: u64 = 2 << 20;
 /// Bounds the memory that huge pages can waste on a guest that writes sparsely.
 const HUGE_ALLOWANCE: u64 = 96 << 20;
 
+pub(super) const HUGE_SIZES: Range<u64> = HUGE_PAGE..HUGE_ALLOWANCE;
+
 /// A run of pages with the same rights and origin.
 #[derive(Clone, Debug)]
 pub struct Region {

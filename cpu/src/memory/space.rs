@@ -8,7 +8,7 @@ use super::backing::{Backing, Pages, SharedCopies, SharedMemory};
 use super::change_log::ChangeLog;
 use super::code_history::{Code, CodeHistory};
 use super::host_pages::HostPages;
-use super::region::{Region, overlap};
+use super::region::{HUGE_SIZES, Region, overlap};
 use super::{ADDRESS_LIMIT, FileBytes, MapError, PAGE_SIZE, Rights, Touch, Watch, page_of};
 
 /// Untouched host memory kept on both sides of a new block. Mappings made next to it move in, so a
@@ -295,6 +295,9 @@ impl AddressSpace {
             let window = backing.origin..backing.origin + backing.size();
             let copy = HostPages::new(backing.size())?;
             for region in self.regions_in(window.clone()).filter(|region| region.is_backed_by(backing)) {
+                if HUGE_SIZES.contains(&(region.written.end - region.written.start)) {
+                    copy.prefer_huge_pages(backing.offsets(&region.written));
+                }
                 copy.fill_from(backing.offsets(&region.written), |at, page| {
                     backing.read(backing.origin + at as u64, page)
                 });

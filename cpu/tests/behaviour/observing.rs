@@ -2,7 +2,7 @@
 
 use iced_x86::code_asm::*;
 use mini64_cpu::Register::{Rcx, Rdi};
-use mini64_cpu::{Branch, Event, Events, Observer};
+use mini64_cpu::{Events, Observer};
 
 use crate::guest::*;
 
@@ -11,16 +11,16 @@ struct Transcript(Vec<String>);
 
 impl Observer for Transcript {
     fn observe(&mut self, events: Events) {
-        self.0.extend(events.map(|event| match event {
-            Event::Start { address } => format!("Start {}", address - CODE),
-            Event::Access { address, size, is_store } => {
-                format!("{} {address:x}+{size}", if is_store { "Write" } else { "Read" })
-            }
-            Event::Branch(Branch { kind, end, target, clock }) => {
-                format!("{kind:?} {}>{} at {clock}", end - CODE, target - CODE)
-            }
-            Event::Stop { address, clock } => format!("Stop {} at {clock}", address - CODE),
-        }));
+        let mut told = 0;
+        for turn in events.turns {
+            let accesses = &events.accesses[std::mem::replace(&mut told, events.accesses_until(turn))..told];
+            self.0.extend(
+                accesses.iter().map(|access| {
+                    format!("{} {:x?}", ["Read", "Write"][usize::from(access.is_store())], access.bytes())
+                }),
+            );
+            self.0.push(format!("{:?} to {} at {}", turn.kind(), turn.target - CODE, 100 - turn.countdown));
+        }
     }
 }
 
@@ -42,9 +42,10 @@ fn the_observer_hears_everything_in_order() {
         let mut transcript = Transcript::default();
         let run = guest.processor.run(&mut guest.registers, &mut guest.memory, 0, 100, Some(&mut transcript));
         assert_eq!((run, guest.registers), unobserved);
-        let expected = "Start 0, Write 7ffefffffff8+8, Call 5>6 at 1, Write 600000+1, Write 600001+1, \
-                        Read 600002+4, Write 600002+4, Conditional 13>13 at 5, \
-                        Read 7ffefffffff8+8, Return 14>5 at 6, Stop 6 at 7";
+        let expected = "Start to 0 at 0, Write 7ffefffffff8..7fff00000000, Branch(Call) to 6 at 1, \
+                        Write 600000..600001, Write 600001..600002, Read 600002..600006, Write 600002..600006, \
+                        Branch(Conditional) to 13 at 5, Read 7ffefffffff8..7fff00000000, Branch(Return) to 5 at 6, \
+                        Stop to 6 at 7";
         assert_eq!(transcript.0.join(", "), expected);
     }
 }

@@ -31,8 +31,13 @@ impl<const SIZE: usize, const WAYS: usize> Cache<SIZE, WAYS> {
     }
 
     /// Uses it wherever it is, or brings it in. Returns whether it had to be brought in.
-    #[inline]
+    #[inline(always)]
     pub fn misses(&mut self, tag: u64, now: u64) -> bool {
+        !self.hits_quickly(tag, now) && self.search(tag, now)
+    }
+
+    #[inline]
+    fn search(&mut self, tag: u64, now: u64) -> bool {
         let first = tag as usize % (SIZE / WAYS) * WAYS;
         let set = &mut self.entries[first..first + WAYS];
         // A match counts as older than anything, so that one search finds either it or the victim.
@@ -63,7 +68,7 @@ mod tests {
             // Some tags share a hint.
             let tag = random % 14 + (random >> 20 & 1) * HINTS as u64;
             let list = &mut lists[tag as usize % 4];
-            assert_eq!(!cache.hits_quickly(tag, now) && cache.misses(tag, now), !list.contains(&tag), "at {now}");
+            assert_eq!(cache.misses(tag, now), !list.contains(&tag), "at {now}");
             list.retain(|&other| other != tag);
             list.insert(0, tag);
             list.truncate(4);

@@ -3,6 +3,7 @@
 mod cache;
 mod compare;
 mod counts;
+mod data;
 mod export;
 mod files;
 mod functions;
@@ -43,7 +44,7 @@ pub fn measure(
         match (machine.run(budget, Some(&mut model)), machine.take_event()) {
             (Stop::CannotReplay(error), _) => return Err(error.into()),
             (Stop::Ended(ending), _) => break ending,
-            (_, Some((_, Event::CallEntered(_)))) => model.count_system_call(),
+            (_, Some((_, Event::CallEntered(_)))) => model.counts()[Counter::SystemCalls] += 1,
             (_, Some((_, Event::CallReturned(number)))) => {
                 let name = system_call_name(number).unwrap_or_default();
                 if ["munmap", "mremap", "brk", "execve", "execveat"].contains(&name) {

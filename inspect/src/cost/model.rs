@@ -5,11 +5,12 @@
 
 use std::ops::Range;
 
-use mini64_cpu::{Branch, BranchKind, Event, Events, Observer};
+use mini64_cpu::{BranchKind, Events, Observer, Turn, TurnKind};
 use rustc_hash::FxHashMap;
 
-use super::counts::Counter;
-use super::hardware::Hardware;
+use super::counts::{Counter, Counts};
+use super::data::{DataPass, Finding};
+use super::hardware::{Hardware, LINE_SIZE, Side, lines};
 use super::predictor::Predictor;
 use super::tree::{Cursor, OTHER_PROCESSES, ROOT, Tree};
 use crate::Program;
@@ -19,20 +20,22 @@ pub struct Model {
     pub tree: Tree,
     pub hardware: Box<Hardware>,
     predictor: Box<Predictor>,
-    /// Each module's global offset table.
-    tables: Vec<Range<u64>>,
-    /// Whether a table may lie in a page, by the low bits of its number.
-    may_hold_table: Box<[bool; 4096]>,
+    data: DataPass,
     followed: i32,
     thread: i32,
     cursor: Cursor,
     /// The other threads' places.
     parked: FxHashMap<i32, Cursor>,
-    /// Where the instructions that have not been charged yet start, and how many ran before them.
+    /// Where the instructions that have not been fetched yet start.
     start: u64,
-    clock: u64,
-    /// Where the processor has stopped, and when.
-    stopped: Option<(u64, u64)>,
+    /// Where the processor has stopped.
+    stopped: Option<u64>,
+    /// How many lines of code have been fetched.
+    fetches: u64,
+    /// How far the current function has been charged: in instructions, and in the batch's accesses and findings.
+    countdown: u32,
+    accesses: usize,
+    findings: usize,
 }
 
 impl Model {
@@ -42,15 +45,17 @@ impl Model {
             tree: Tree::new(),
             hardware: Hardware::new(),
             predictor: Box::new(Predictor::new()),
-            tables: Vec::new(),
-            may_hold_table: Box::new([false; 4096]),
+            data: DataPass::new(),
             followed,
             thread: followed,
             cursor: Cursor::default(),
             parked: FxHashMap::default(),
             start: 0,
-            clock: 0,
             stopped: None,
+            fetches: 0,
+            countdown: 0,
+            accesses: 0,
+            findings: 0,
         }
     }
 
@@ -64,60 +69,98 @@ impl Model {
         let tables = sections
             .filter(|(_, section)| section.name.starts_with(".got"))
             .map(|(module, section)| module.loaded_range(&section.range));
-        let old = std::mem::replace(&mut self.tables, tables.collect());
-        self.tree.detach(old.iter().any(|table| !self.tables.contains(table)));
-        let pages = self.tables.iter().flat_map(|table| (table.start >> 12..=table.end >> 12).take(4096));
-        pages.for_each(|page| self.may_hold_table[page as usize % 4096] = true);
+        let has_lost_code = self.data.set_tables(tables.collect());
+        self.tree.detach(has_lost_code);
     }
 
-    pub fn count_system_call(&mut self) {
-        self.tree.nodes[self.cursor.node as usize].counts[Counter::SystemCalls] += 1;
+    /// The current function's.
+    #[inline(always)]
+    pub fn counts(&mut self) -> &mut Counts {
+        &mut self.tree.nodes[self.cursor.node as usize].counts
     }
 
-    /// Charges the instructions up to the last stop, when the thread does not go on from there.
+    /// Fetches the instructions up to the last stop, when the thread does not go on from there.
     pub fn settle(&mut self) -> Option<u64> {
-        let (end, clock) = self.stopped.take()?;
-        self.charge(end, clock);
+        let end = self.stopped.take()?;
+        self.fetch(self.start..end, 0);
+        self.tree.cover(self.cursor.node, self.start..end);
         Some(end)
     }
 
-    #[inline(always)]
-    fn charge(&mut self, end: u64, clock: u64) {
-        let node = &mut self.tree.nodes[self.cursor.node as usize];
-        node.counts[Counter::Instructions] += clock - std::mem::replace(&mut self.clock, clock);
-        if self.start < end {
-            self.hardware.fetch(self.start..end, &mut node.counts);
-        }
-        if node.range.contains(&self.start) {
-            let reach = &mut self.tree.functions.reach[node.first_byte + (self.start - node.range.start) as usize];
-            *reach = end.saturating_sub(self.start).max((*reach).into()) as u32;
-        }
-    }
-
-    #[inline(always)]
-    fn access(&mut self, address: u64, size: u64, is_store: bool) {
-        let counts = &mut self.tree.nodes[self.cursor.node as usize].counts;
-        counts[if is_store { Counter::Stores } else { Counter::Loads }] += 1;
-        self.hardware.access(address..address + size, counts);
-        if self.may_hold_table[(address >> 12) as usize % 4096] && !is_store {
-            counts[Counter::GotLoads] += u64::from(self.tables.iter().any(|table| table.contains(&address)));
+    /// `accesses` of the batch come first, since they share the second level.
+    #[inline(never)]
+    fn fetch(&mut self, bytes: Range<u64>, accesses: usize) {
+        self.take_findings(accesses);
+        for line in lines(bytes) {
+            self.fetches += 1;
+            if self.hardware.first_levels[Side::Code as usize].misses(line, self.fetches) {
+                self.hardware.miss(Side::Code, line, &mut self.tree.nodes[self.cursor.node as usize].counts);
+            }
         }
     }
 
     #[inline(always)]
-    fn branch(&mut self, Branch { kind, end, target, clock }: Branch) {
-        self.charge(end, clock);
-        self.start = target;
+    fn take_findings(&mut self, accesses: usize) {
+        while let Some(&(_, finding)) = self.data.findings.get(self.findings).filter(|(index, _)| *index < accesses) {
+            let counts = &mut self.tree.nodes[self.cursor.node as usize].counts;
+            match finding {
+                Finding::MissedLine(line) => self.hardware.miss(Side::Data, line, counts),
+                Finding::TableLoad => counts[Counter::GotLoads] += 1,
+            }
+            self.findings += 1;
+        }
+    }
+
+    /// Charges the current function with the instructions and accesses up to here.
+    #[inline(always)]
+    fn charge(&mut self, countdown: u32, accesses: usize) {
+        self.take_findings(accesses);
+        let instructions = std::mem::replace(&mut self.countdown, countdown).wrapping_sub(countdown);
+        let earlier = std::mem::replace(&mut self.accesses, accesses);
+        let stores = u64::from(self.data.stores[accesses] - self.data.stores[earlier]);
+        let counts = self.counts();
+        counts[Counter::Instructions] += u64::from(instructions);
+        counts[Counter::Stores] += stores;
+        counts[Counter::Loads] += (accesses - earlier) as u64 - stores;
+    }
+
+    /// Follows the thread while it stays in its function. Returns the turn that ends that, which has been fetched if it is a
+    /// branch. This is where the time goes, so the usual case has no jump that the host could mispredict.
+    #[inline(always)]
+    fn follow<'a>(&mut self, events: &Events, turns: &mut std::slice::Iter<'a, Turn>) -> Option<&'a Turn> {
+        let (node, mut start) = (self.cursor.node, self.start);
+        let function = if node == OTHER_PROCESSES { 0..u64::MAX } else { self.tree.nodes[node as usize].range.clone() };
+        let (mut taken, mut wrong) = (0, 0);
+        let last = turns.find(|turn| {
+            let (TurnKind::Branch(kind), end) = (turn.kind(), turn.end()) else { return true };
+            let (cache, first, last) =
+                (&mut self.hardware.first_levels[Side::Code as usize], start / LINE_SIZE, (end - 1) / LINE_SIZE);
+            self.fetches += 1;
+            let lines = [first, first.wrapping_add(1).min(last), last];
+            if last.wrapping_sub(first) > 2 || !lines.into_iter().all(|line| cache.hits_quickly(line, self.fetches)) {
+                self.fetch(start..end, events.accesses_until(turn));
+            }
+            self.tree.cover(node, std::mem::replace(&mut start, turn.target)..end);
+            let (is_conditional, has_jumped) = (kind == BranchKind::Conditional, turn.target != end);
+            taken += u64::from(has_jumped | !is_conditional);
+            wrong += u64::from(self.predictor.misses_direction(is_conditional, end, has_jumped));
+            !((is_conditional | (kind == BranchKind::Jump)) & function.contains(&turn.target))
+        });
+        self.start = start;
+        self.counts()[Counter::TakenBranches] += taken;
+        self.counts()[Counter::Mispredictions] += wrong;
+        last
+    }
+
+    #[inline(always)]
+    fn branch(&mut self, kind: BranchKind, end: u64, target: u64) {
         let (tree, cursor) = (&mut self.tree, &mut self.cursor);
-        let (node, is_taken) = (cursor.node as usize, kind != BranchKind::Conditional || target != end);
-        let is_followed = cursor.node != OTHER_PROCESSES;
+        let (node, is_followed) = (cursor.node as usize, cursor.node != OTHER_PROCESSES);
         let is_wrong = match kind {
-            BranchKind::Conditional => self.predictor.misses_direction(end, is_taken),
-            BranchKind::Jump | BranchKind::Call => false,
+            BranchKind::Conditional | BranchKind::Jump | BranchKind::Call => false,
             BranchKind::IndirectJump | BranchKind::IndirectCall => self.predictor.misses_target(end, target),
             BranchKind::Return => is_followed && !tree.leave(cursor, target),
         };
-        tree.nodes[node].counts[Counter::TakenBranches] += u64::from(is_taken);
         tree.nodes[node].counts[Counter::Mispredictions] += u64::from(is_wrong);
         if matches!(kind, BranchKind::Call | BranchKind::IndirectCall) && is_followed {
             tree.call(cursor, end, target, &self.program);
@@ -128,7 +171,7 @@ impl Model {
 
     #[inline(never)]
     fn resume(&mut self, address: u64) {
-        if self.stopped.take_if(|(stop, _)| *stop == address).is_some() {
+        if self.stopped.take_if(|stop| *stop == address).is_some() {
             return;
         }
         let (interrupted, node) = (self.settle(), self.cursor.node);
@@ -157,13 +200,20 @@ impl Observer for Model {
     }
 
     fn observe(&mut self, events: Events) {
-        for event in events {
-            match event {
-                Event::Access { address, size, is_store } => self.access(address, size, is_store),
-                Event::Branch(branch) => self.branch(branch),
-                Event::Start { address } => self.resume(address),
-                Event::Stop { address, clock } => self.stopped = Some((address, clock)),
+        self.data.run(events.accesses, &mut self.hardware.first_levels[Side::Data as usize]);
+        (self.accesses, self.findings) = (0, 0);
+        let mut turns = events.turns.iter();
+        while let Some(turn) = self.follow(&events, &mut turns) {
+            if turn.kind() == TurnKind::Start {
+                self.countdown = turn.countdown;
+            }
+            self.charge(turn.countdown, events.accesses_until(turn));
+            match turn.kind() {
+                TurnKind::Branch(kind) => self.branch(kind, turn.end(), turn.target),
+                TurnKind::Start => self.resume(turn.target),
+                TurnKind::Stop => self.stopped = Some(turn.target),
             }
         }
+        self.charge(events.turns.last().map_or(self.countdown, |last| last.countdown), events.accesses.len());
     }
 }

@@ -99,6 +99,16 @@ impl Tree {
         self.nodes.len() as u32 - 1
     }
 
+    /// Notes that `bytes` have run, if they start in the function of `node`.
+    #[inline(always)]
+    pub fn cover(&mut self, node: u32, bytes: Range<u64>) {
+        let Node { range, first_byte, .. } = &self.nodes[node as usize];
+        if range.contains(&bytes.start) {
+            let reach = &mut self.functions.reach[first_byte + (bytes.start - range.start) as usize];
+            *reach = (bytes.end.saturating_sub(bytes.start) as u32).max(*reach);
+        }
+    }
+
     /// The nodes from `node` up to the root, without that.
     pub fn path(&self, node: u32) -> impl Iterator<Item = u32> {
         std::iter::successors(Some(node), |&node| Some(self.nodes[node as usize].parent))

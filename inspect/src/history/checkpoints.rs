@@ -14,7 +14,7 @@ const MOST_CHECKPOINTS: usize = if IS_SMALL_HOST { 16 } else { 64 };
 const IS_SMALL_HOST: bool = usize::BITS < 64;
 const SHORTEST_INTERVAL: u64 = 1 << 24;
 /// Copying a byte after a checkpoint takes about as long as one instruction, so this keeps the cost to a fraction.
-const INSTRUCTIONS_PER_BYTE: u64 = 4;
+const INSTRUCTIONS_PER_BYTE: u64 = 5;
 
 struct Kept {
     checkpoint: Checkpoint,

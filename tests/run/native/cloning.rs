@@ -2,7 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use mini64::cpu::{Branch, Event, Events, Level, Observer};
+use mini64::cpu::{Events, Level, Observer, TurnKind};
 use mini64::kernel::host::{NativeHost, ReplayError};
 use mini64::kernel::{Config, Ending, Machine, Path, Program, Stop};
 use tempfile::TempDir;
@@ -49,19 +49,17 @@ fn a_clone_says_so_if_the_journal_has_moved_on() {
 
 #[test]
 fn an_observer_hears_of_every_instruction_and_changes_nothing() {
-    struct Counter(u64);
+    struct Counter(u64, u32);
     impl Observer for Counter {
         fn observe(&mut self, events: Events) {
-            for event in events {
-                if let Event::Branch(Branch { clock, .. }) | Event::Stop { clock, .. } = event {
-                    assert!((self.0..self.0 + 10_000).contains(&clock));
-                    self.0 = clock;
-                }
+            for turn in events.turns {
+                let passed = std::mem::replace(&mut self.1, turn.countdown).wrapping_sub(turn.countdown);
+                self.0 += if turn.kind() == TurnKind::Start { 0 } else { passed.into() };
             }
         }
     }
     let (mut machine, _folder) = start(1 << 20);
-    let (mut clone, mut counter) = (machine.snapshot().unwrap(), Counter(0));
+    let (mut clone, mut counter) = (machine.snapshot().unwrap(), Counter(0, 0));
     assert_eq!(finish(&mut machine, Some(&mut counter)), finish(&mut clone, None));
     assert_eq!(counter.0, machine.instructions());
 }

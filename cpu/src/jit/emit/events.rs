@@ -1,7 +1,7 @@
 //! Records events for an observer, in the form that the interpreter does.
 //!
-//! The position in the buffer moves on only when an instruction is complete, and is written home like a register. So a
-//! retreat takes back exactly the events of the instructions that the interpreter will run again.
+//! The positions in the buffers move on only when an instruction is complete, and are written home like registers. So
+//! a retreat takes back exactly the events of the instructions that the interpreter will run again.
 
 use std::mem::offset_of;
 
@@ -10,63 +10,70 @@ use cranelift_codegen::ir::types::I64;
 use super::Emitter;
 use super::ir::{MEMORY, Symbol, emit};
 use super::state::{Cell, Content};
-use crate::BranchKind;
 use crate::instruction::Instruction;
 use crate::jit::Context;
-use crate::observer::{TAG_SHIFT, WORDS_PER_INSTRUCTION, access_tag, branch_word};
+use crate::observer::{ACCESSES_PER_INSTRUCTION, TAG_SHIFT};
 use crate::ops::{Int, Width};
+use crate::{BranchKind, MemoryUse, Turn, TurnKind};
 
 impl<'a> Emitter<'a> {
-    /// Writes `value` at `offset` bytes into the instruction's next word.
-    fn write_event(&mut self, value: Int<Symbol<'a>>, offset: u32) {
-        let position = self.int(Cell::NextEvent).bits.term;
-        let (base, distance) =
-            position.value.map(|base| (base, position.offset as i32)).expect("it is loaded from the context");
-        emit!(
-            self.ir,
-            store(MEMORY, value.any_value(), base, distance + 8 * self.recorded_words as i32 + offset as i32)
-        );
+    /// Writes `value` at `offset` bytes after a buffer's position.
+    fn write_record(&mut self, buffer: Cell, offset: usize, value: Int<Symbol<'a>>) {
+        let position = self.int(buffer).bits.term;
+        let base = position.value.expect("it is loaded from the context");
+        emit!(self.ir, store(MEMORY, value.any_value(), base, position.offset as i32 + offset as i32));
+    }
+
+    fn move_on(&mut self, buffer: Cell, bytes: usize) {
+        let next = self.int(buffer) + bytes as u64;
+        self.set(buffer, Content::Int(next));
     }
 
     pub fn record_access(&mut self, address: Int<Symbol<'a>>, size: usize, is_store: bool) {
         if self.region.is_observed {
-            self.write_event(address, 0);
-            self.write_event(self.ir.constant(Width::Word, access_tag(size, is_store).into()), TAG_SHIFT / 8);
-            self.recorded_words += 1;
+            let (offset, tag) = (self.recorded_accesses * size_of::<MemoryUse>(), MemoryUse::tag(size, is_store));
+            self.write_record(Cell::NextAccess, offset, address);
+            self.write_record(Cell::NextAccess, offset + TAG_SHIFT as usize / 8, self.ir.constant(Width::Word, tag));
+            self.recorded_accesses += 1;
         }
     }
 
     /// Called when `instruction` has been emitted and counted.
     pub fn finish_events(&mut self, instruction: &Instruction) {
-        if let Some((kind, operand)) = instruction.branch.zip(self.branch_operand).filter(|_| self.region.is_observed) {
-            let end = self.ir.constant(Width::Qword, instruction.next);
-            let target = if kind == BranchKind::Conditional {
-                operand.select(end.like(instruction.immediate), end)
-            } else {
-                operand
-            };
-            for word in [
-                end.like(branch_word(kind, instruction.next)),
-                target,
-                self.int(Cell::Budget) - self.path.unpaid as u64,
-            ] {
-                self.write_event(word, 0);
-                self.recorded_words += 1;
-            }
+        assert!(self.recorded_accesses <= ACCESSES_PER_INSTRUCTION, "the buffer's margin would not be enough");
+        if self.recorded_accesses > 0 {
+            let count = std::mem::take(&mut self.recorded_accesses);
+            self.move_on(Cell::NextAccess, count * size_of::<MemoryUse>());
         }
-        assert!(self.recorded_words <= WORDS_PER_INSTRUCTION, "the buffer's margin would not be enough");
-        if self.recorded_words > 0 {
-            let next = self.int(Cell::NextEvent) + 8 * std::mem::take(&mut self.recorded_words) as u64;
-            self.set(Cell::NextEvent, Content::Int(next));
+        let Some((kind, operand)) = instruction.branch.zip(self.branch_operand).filter(|_| self.region.is_observed)
+        else {
+            return;
+        };
+        let end = self.ir.constant(Width::Qword, instruction.next);
+        let target = if kind == BranchKind::Conditional {
+            operand.select(end.like(instruction.immediate), end)
+        } else {
+            operand
+        };
+        for (offset, value) in [
+            (offset_of!(Turn, tagged_end), end.like(Turn::tagged(TurnKind::Branch(kind), instruction.next))),
+            (offset_of!(Turn, target), target),
+            (offset_of!(Turn, countdown), (self.int(Cell::Budget) - self.path.unpaid as u64).to(Width::Dword)),
+            (offset_of!(Turn, next_access), self.int(Cell::NextAccess).to(Width::Dword)),
+        ] {
+            self.write_record(Cell::NextTurn, offset, value);
         }
+        self.move_on(Cell::NextTurn, size_of::<Turn>());
     }
 
-    /// Whether `is_enough` holds, and the buffer is not full.
-    pub fn and_has_room(&mut self, is_enough: Int<Symbol<'a>>) -> Int<Symbol<'a>> {
-        if !self.region.is_observed {
-            return is_enough;
-        }
-        let limit = self.ir.int(self.field(I64, offset_of!(Context, interpreter.core.recorder.limit)));
-        is_enough & self.int(Cell::NextEvent).below(limit)
+    /// Leaves a full buffer to the interpreter. A region writes no more than the margin between two of these checks.
+    pub fn room_checks(&mut self) -> Vec<Int<Symbol<'a>>> {
+        let buffers = [
+            (Cell::NextAccess, offset_of!(Context, interpreter.core.recorder.accesses.limit)),
+            (Cell::NextTurn, offset_of!(Context, interpreter.core.recorder.turns.limit)),
+        ];
+        let is_observed = self.region.is_observed;
+        let checks = buffers.into_iter().filter(|_| is_observed);
+        checks.map(|(buffer, limit)| self.int(buffer).below(self.ir.int(self.field(I64, limit)))).collect()
     }
 }

@@ -153,7 +153,7 @@ impl<'a> Emitter<'a> {
     pub fn check_budget(&mut self, node: usize) {
         let needed = self.region.size as i64 + self.path.unpaid;
         let is_enough = self.int(Cell::Budget).compare(Comparison::Less, needed as u64).invert();
-        let is_enough = self.and_has_room(is_enough);
+        let is_enough = self.room_checks().into_iter().fold(is_enough, |all, has_room| all & has_room);
         match self.region.nodes[node].ops.first() {
             Some(op) => {
                 self.begin_instruction(op.instruction.address());

@@ -43,8 +43,8 @@ pub struct Emitter<'a> {
     path: Path<'a>,
     /// The target or the condition of the branch that was just emitted.
     branch_operand: Option<Int<Symbol<'a>>>,
-    /// How many words of events the current instruction has written.
-    recorded_words: usize,
+    /// How many accesses the current instruction has recorded.
+    recorded_accesses: usize,
     /// Sides of branches that are still to be emitted.
     forks: Vec<Fork<'a>>,
 
@@ -80,7 +80,7 @@ pub fn translate(region: &Region, host: &Host, first_site: usize) -> (Function, 
         weight: 1.0,
         path: Path::starting(None, 0, 0),
         branch_operand: None,
-        recorded_words: 0,
+        recorded_accesses: 0,
         forks: Vec::new(),
         heads: region.nodes.iter().map(|_| merges::Head::default()).collect(),
         edges: Vec::new(),

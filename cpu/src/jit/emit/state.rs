@@ -27,8 +27,9 @@ pub enum Cell {
     Budget,
     /// Carries the target of an indirect jump to the region's switch.
     Target,
-    /// Where an observer's next event goes.
-    NextEvent,
+    /// Where the next records for an observer go.
+    NextAccess,
+    NextTurn,
 }
 
 impl Cell {
@@ -39,7 +40,8 @@ impl Cell {
                 offset_of!(Context, interpreter.core.registers.vector) + 32 * number + 16 * half
             }
             Cell::Budget => offset_of!(Context, interpreter.core.budget),
-            Cell::NextEvent => offset_of!(Context, interpreter.core.recorder.next),
+            Cell::NextAccess => offset_of!(Context, interpreter.core.recorder.accesses.next),
+            Cell::NextTurn => offset_of!(Context, interpreter.core.recorder.turns.next),
             Cell::Target => offset_of!(Context, interpreter.core.registers.rip),
         }
     }
