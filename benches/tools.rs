@@ -1,0 +1,73 @@
+//! Times `mini64 bench` beside cachegrind, and going back in the debugger. It prints Markdown.
+//!
+//! `cargo bench --bench tools -- [NAME...]` runs all of them, or those named: a workload, or `debugger`.
+
+mod timing;
+
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use mini64::inspect::debugger::Debugger;
+use mini64::inspect::history::History;
+use mini64::inspect::{Program, Session, Syntax};
+use mini64::kernel::host::NativeHost;
+use mini64::kernel::{self, Config, Machine};
+use timing::{HEADLINE, MINI64, duration, geometric_mean, is_wanted, measure, median};
+
+const CACHEGRIND: &str =
+    "valgrind -q --tool=cachegrind --cache-sim=yes --branch-sim=yes --cachegrind-out-file=/dev/null";
+const BILLION: &str = "1000000000";
+
+fn main() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let commands = timing::build(folder.path(), &[])?;
+    if is_wanted("debugger") {
+        time_debugger(folder.path())?;
+    }
+    println!("| Workload | cachegrind | `mini64 bench` | Speed-up | CPU time | Memory |\n|---|--:|--:|--:|--:|--:|");
+    let mut speedups = Vec::new();
+    for (name, command) in commands.iter().filter(|(name, _)| HEADLINE.contains(&&**name) && is_wanted(name)) {
+        let time = |tool: &[&str]| {
+            measure(folder.path(), &[tool, &Vec::from_iter(command.split(' '))].concat()).context(name.clone())
+        };
+        let (theirs, ours) = (time(&Vec::from_iter(CACHEGRIND.split(' ')))?.0, time(&[MINI64, "bench"])?.0);
+        speedups.push(theirs.seconds / ours.seconds);
+        let [their_time, our_time, cpu_time] = [theirs.seconds, ours.seconds, ours.cpu_seconds].map(duration);
+        println!(
+            "| {name} | {their_time} | {our_time} | {:.2}x | {cpu_time} | {:.0} MB |",
+            theirs.seconds / ours.seconds,
+            ours.megabytes
+        );
+    }
+    println!("\nGeometric mean: {:.2}x", geometric_mean(&speedups));
+    Ok(())
+}
+
+fn time_debugger(folder: &Path) -> Result<()> {
+    let traps = ["-e", "break lua_close", "-e", "watch environ", "-e", "continue"];
+    let mut samples = [Vec::new(), Vec::new()];
+    for _ in 0..9 {
+        for (command, samples) in [&["run"][..], &[&["debug"][..], &traps].concat()].into_iter().zip(&mut samples) {
+            let words = [&[MINI64], command, &["--max-instructions", BILLION, "./lua", "mixed.lua"]].concat();
+            samples.push(timing::run(folder, &words)?.0);
+        }
+    }
+    let [plain, trapped] = samples.map(|samples| median(samples).seconds);
+    println!("A billion instructions of lua take {} under `run`, and", duration(plain));
+    println!("{} with a breakpoint and a watchpoint: {:.2}x.\n", duration(trapped), trapped / plain);
+
+    let project = Some(kernel::Path::new(folder.canonicalize()?.as_os_str().as_encoded_bytes()));
+    let config = Config { arguments: vec!["./lua".into(), "mixed.lua".into()], project, ..Config::default() };
+    let machine = Machine::start(kernel::Program::File(b"./lua"), &config, Box::new(NativeHost::default()))?;
+    let mut debugger =
+        Debugger::new(Session::new(History::new(machine)?, Program::default()), Syntax::Att, Box::new(|_| None));
+    debugger.execute(&format!("goto {BILLION}"))?;
+    for command in ["reverse-stepi", "reverse-stepi", "reverse-nexti", "reverse-finish"] {
+        let start = Instant::now();
+        debugger.execute(command)?;
+        println!("- `{command}`: {}", duration(start.elapsed().as_secs_f64()));
+    }
+    println!();
+    Ok(())
+}
