@@ -25,7 +25,7 @@ fn main() -> Result<()> {
     if is_wanted("debugger") {
         time_debugger(folder.path())?;
     }
-    println!("| Workload | cachegrind | `mini64 bench` | Speed-up | CPU time | Memory |\n|---|--:|--:|--:|--:|--:|");
+    println!("| Workload | cachegrind | `mini64 bench` | Speed-up | CPU time |\n|---|--:|--:|--:|--:|");
     let mut speedups = Vec::new();
     for (name, command) in commands.iter().filter(|(name, _)| HEADLINE.contains(&&**name) && is_wanted(name)) {
         let time = |tool: &[&str]| {
@@ -34,11 +34,7 @@ fn main() -> Result<()> {
         let (theirs, ours) = (time(&Vec::from_iter(CACHEGRIND.split(' ')))?.0, time(&[MINI64, "bench"])?.0);
         speedups.push(theirs.seconds / ours.seconds);
         let [their_time, our_time, cpu_time] = [theirs.seconds, ours.seconds, ours.cpu_seconds].map(duration);
-        println!(
-            "| {name} | {their_time} | {our_time} | {:.2}x | {cpu_time} | {:.0} MB |",
-            theirs.seconds / ours.seconds,
-            ours.megabytes
-        );
+        println!("| {name} | {their_time} | {our_time} | {:.2}x | {cpu_time} |", theirs.seconds / ours.seconds);
     }
     println!("\nGeometric mean: {:.2}x", geometric_mean(&speedups));
     Ok(())
@@ -62,12 +58,19 @@ fn time_debugger(folder: &Path) -> Result<()> {
     let machine = Machine::start(kernel::Program::File(b"./lua"), &config, Box::new(NativeHost::default()))?;
     let mut debugger =
         Debugger::new(Session::new(History::new(machine)?, Program::default()), Syntax::Att, Box::new(|_| None));
-    debugger.execute(&format!("goto {BILLION}"))?;
-    for command in ["reverse-stepi", "reverse-stepi", "reverse-nexti", "reverse-finish"] {
+    // The time depends on how far back the last checkpoint is.
+    let mut times = Vec::new();
+    for millions in (1000..1200).step_by(10) {
+        debugger.execute(&format!("goto {millions}000000"))?;
         let start = Instant::now();
-        debugger.execute(command)?;
-        println!("- `{command}`: {}", duration(start.elapsed().as_secs_f64()));
+        debugger.execute("reverse-stepi")?;
+        times.push(start.elapsed().as_secs_f64());
     }
-    println!();
+    times.sort_by(f64::total_cmp);
+    let [typical, longest] = [times[times.len() / 2], times[times.len() - 1]].map(duration);
+    println!(
+        "From {} moments after that, a step back takes {typical} in the median and {longest} at most.\n",
+        times.len()
+    );
     Ok(())
 }

@@ -23,7 +23,9 @@ struct Arguments {
     command: Command,
 }
 
+// Only the chosen command's options are set up, which a short run would otherwise notice.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run an executable, or link objects and archives in memory and run the result
     Run(cli::run::Arguments),

@@ -136,8 +136,9 @@ impl Model {
             let (cache, first, last) =
                 (&mut self.hardware.first_levels[Side::Code as usize], start / LINE_SIZE, (end - 1) / LINE_SIZE);
             self.fetches += 1;
-            let lines = [first, first.wrapping_add(1).min(last), last];
-            if last.wrapping_sub(first) > 2 || !lines.into_iter().all(|line| cache.hits_quickly(line, self.fetches)) {
+            let now = self.fetches;
+            let is_short = last.wrapping_sub(first) < 2;
+            if !(is_short && cache.hits_quickly(first, now) && cache.hits_quickly(last, now)) {
                 self.fetch(start..end, events.accesses_until(turn));
             }
             self.tree.cover(node, std::mem::replace(&mut start, turn.target)..end);

@@ -25,7 +25,7 @@ impl Predictor {
         // Other branches change only a spare counter, which saves asking which kind this is.
         let index = select_unpredictable(is_conditional, (end ^ self.history << 2) as usize % COUNTERS, COUNTERS);
         let counter = self.counters[index];
-        self.counters[index] = [0, 1, 0, 2, 1, 3, 2, 3][usize::from(counter % 4) * 2 + usize::from(is_taken)];
+        self.counters[index] = (counter + 2 * u8::from(is_taken)).clamp(1, 4) - 1;
         self.history = select_unpredictable(is_conditional, self.history << 1 | u64::from(is_taken), self.history);
         is_conditional & ((counter >= 2) != is_taken)
     }

@@ -36,7 +36,7 @@ impl Debugger {
         loop {
             let mut traps = self.breakpoints.traps();
             traps.breakpoints.extend(goals.iter().map(|(address, _)| address));
-            let halt = self.session.history.run(until, &traps)?;
+            let halt = self.session.run(until, &traps)?;
             let Halt::Event(thread, event) = halt else { return Ok(halt) };
             if matches!(event, Event::CallReturned(_))
                 && self.session.program.refresh(self.session.history.machine_mut())

@@ -87,7 +87,7 @@ impl Debugger {
         self.view_with_blocks(earlier, &[])
     }
 
-    /// The same with the address space. Finding its heap blocks replays the run since the last time.
+    /// The same with the address space. From then on, running forwards keeps track of heap blocks.
     pub fn view_with_map(&mut self, earlier: Option<&View>) -> View {
         let map = self.session.map();
         let blocks = Vec::from_iter(map.regions.iter().flat_map(|region| &region.blocks).cloned());

@@ -1,4 +1,4 @@
-//! Finds the live heap blocks, by replaying the run and listening to the allocator's callers. That works for any
+//! Finds the live heap blocks, by listening to the allocator's callers. That works for any
 //! allocator, whatever it keeps in memory.
 
 use std::ops::Range;
@@ -8,7 +8,7 @@ use mini64_kernel::{Event, Traps};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::history::{Bookmark, Halt, History};
+use crate::history::{Halt, History};
 use crate::text::size;
 use crate::{Error, Program, Scene, Session, SourceLine};
 
@@ -81,8 +81,8 @@ pub struct HeapLog {
     /// The indices of those that have not been freed, by address.
     live: FxHashMap<u64, usize>,
     calls: u64,
-    /// The moment that it reaches to, and the way back there.
-    end: Option<(u64, Bookmark)>,
+    /// The moment that it reaches to.
+    end: u64,
 }
 
 impl Session {
@@ -98,43 +98,55 @@ impl Session {
         if entries.is_empty() {
             return Err(Error::Unknown("the program has no symbol for malloc".into()));
         }
-        let (now, Session { history, program, heap: log }) = (self.history.now(), self);
-        if log.entries != entries {
+        if self.heap.entries != entries {
             let traps = Traps { breakpoints: entries.keys().copied().collect(), ..Traps::default() };
-            **log = HeapLog { entries, traps, ..HeapLog::default() };
+            *self.heap = HeapLog { entries, traps, ..HeapLog::default() };
         }
-        if log.end.as_ref().is_none_or(|(end, _)| *end < now) && log.calls <= MOST_CALLS {
-            history.excursion(|history| log.extend(history, program, now)).inspect_err(|_| log.entries.clear())?;
+        let now = self.history.now();
+        if self.heap.end < now && self.heap.is_open() {
+            let mut present = self.history.bookmark()?;
+            let replayed = self.history.go_to(self.heap.end).and_then(|_| self.run(now, &Traps::default()));
+            self.history.return_to(&mut present).and(replayed)?.unless_interrupted()?;
         }
-        if log.calls > MOST_CALLS && log.end.as_ref().is_none_or(|(end, _)| *end < now) {
+        if self.heap.end < now {
             return Err(Error::Unknown("the program has called its allocator over a million times".into()));
         }
-        let mut blocks =
-            Vec::from_iter(log.blocks.iter().filter(|(life, _)| life.contains(&now)).map(|(_, block)| block.clone()));
+        let live = self.heap.blocks.iter().filter(|(life, _)| life.contains(&now));
+        let mut blocks = Vec::from_iter(live.map(|(_, block)| block.clone()));
         blocks.sort_by_key(|block| block.address);
         Ok(blocks)
+    }
+
+    /// Like [`History::run`]. Once heap blocks have been asked for, it follows them on the way, which saves a replay.
+    pub(crate) fn run(&mut self, until: u64, traps: &Traps) -> Result<Halt, Error> {
+        let Session { history, program, heap: log } = self;
+        if log.is_open() && (history.now() + 1..until).contains(&log.end) {
+            match history.run(log.end, traps)? {
+                Halt::Arrived => {}
+                halt => return Ok(halt),
+            }
+        }
+        let mut all = Traps { breakpoints: &traps.breakpoints | &log.traps.breakpoints, ..traps.clone() };
+        while log.is_open() && log.end == history.now() {
+            // The breakpoint at the present instruction may have been passed.
+            log.hear(history, program);
+            all.breakpoints.extend(log.pending.values().map(|call| call.return_address));
+            let halt = history.run(until, &all)?;
+            log.end = history.now();
+            if !matches!(halt, Halt::Event(_, Event::Breakpoint))
+                || traps.breakpoints.contains(&history.machine().registers().rip)
+            {
+                log.hear(history, program);
+                return Ok(halt);
+            }
+        }
+        history.run(until, traps)
     }
 }
 
 impl HeapLog {
-    fn extend(&mut self, history: &mut History, program: &Program, until: u64) -> Result<(), Error> {
-        match &mut self.end {
-            Some((_, end)) => history.return_to(end)?,
-            None => drop(history.go_to(0)?),
-        }
-        while self.calls <= MOST_CALLS
-            && let Halt::Event(thread, Event::Breakpoint) = history.run(until, &self.traps)?.unless_interrupted()?
-        {
-            self.hear(&Scene::new(history.machine(), program), thread);
-        }
-        // A call that has only just returned has not sprung its breakpoint yet.
-        history.machine().running_thread().filter(|thread| self.pending.contains_key(thread)).into_iter().for_each(
-            |thread| {
-                self.hear(&Scene::new(history.machine(), program), thread);
-            },
-        );
-        self.end = Some((history.now(), history.bookmark()?));
-        Ok(())
+    fn is_open(&self) -> bool {
+        !self.entries.is_empty() && self.calls <= MOST_CALLS
     }
 
     fn free(&mut self, address: u64, moment: u64) {
@@ -143,7 +155,12 @@ impl HeapLog {
         }
     }
 
-    fn hear(&mut self, scene: &Scene, thread: i32) {
+    /// Looks at the instruction that is about to run. Doing so twice does no harm.
+    fn hear(&mut self, history: &History, program: &Program) {
+        let (scene, Some(thread)) = (&Scene::new(history.machine(), program), history.machine().running_thread())
+        else {
+            return;
+        };
         let registers = scene.registers(thread);
         let rsp = registers[Register::Rsp];
         match (self.pending.remove(&thread), self.entries.get(&registers.rip)) {

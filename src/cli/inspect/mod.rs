@@ -26,7 +26,7 @@ use super::{Failure, explain, print_line, status};
 /// Going back needs every input since the checkpoint before, so these commands keep more than `run` does.
 const JOURNAL_CAPACITY: usize = 256 << 20;
 
-/// What to run, and on which machine.
+// What to run, and on which machine. Clap would take a doc comment for the command's description.
 #[derive(Args)]
 struct Subject {
     #[command(flatten)]

@@ -14,6 +14,8 @@ use crate::host::{Bytes, Handle, Identity, Kind, Metadata, NewTime, Reply, Targe
 use crate::path::names;
 use crate::{Errno, Path, Timestamp};
 
+const LARGE_READ: usize = 256 << 10;
+
 #[derive(Default)]
 pub(super) struct Files {
     open: FxHashMap<Handle, OpenFile>,
@@ -64,6 +66,13 @@ impl Files {
 
     pub fn read(&self, handle: Handle, offset: u64, length: usize) -> Result<Bytes> {
         let file = self.get(handle)?;
+        if length >= LARGE_READ && offset.saturating_add(length as u64) <= file.metadata()?.len() {
+            // Getting all the pages at once costs far less than a fault for each.
+            let mut pages = memmap2::MmapOptions::new().len(length).populate().map_anon()?;
+            if file.read_exact_at(&mut pages, offset).is_ok() {
+                return Ok(Bytes::new(pages));
+            }
+        }
         let (mut bytes, mut filled) = (vec![0; length], 0);
         while filled < length {
             match file.read_at(&mut bytes[filled..], offset + filled as u64) {
