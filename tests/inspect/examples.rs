@@ -70,6 +70,7 @@ fn a_script_may_be_saved_in_any_usual_way() {
     let clean = run("break func2 if a == 7\ncontinue\nprint a * b\n");
     assert!(clean.stdout.ends_with("a * b = 56\n"));
     assert_eq!(run("\u{feff}break func2 if a == 7 \r\n\r\n# a comment\r\n\tcontinue\r\nprint a * b"), clean);
+    assert_eq!(run("break func2 if a == 7\rcontinue\rprint a * b\r"), clean);
     run("next\nfrobnicate\nnext").failed(2, "/dev/stdin:2: there is no command `frobnicate`");
 }
 

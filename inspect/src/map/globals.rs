@@ -7,7 +7,7 @@ use super::Global;
 use crate::Scene;
 use crate::dwarf::Entry;
 use crate::pointers::Atlas;
-use crate::program::{Module, Symbol, library};
+use crate::program::{Module, Symbol, UsersSymbol, library};
 use crate::stack::{Pointee, declaration};
 use crate::text::file_name;
 use crate::value::{Shape, Type, Value};
@@ -17,30 +17,31 @@ const ROOM: usize = 40;
 
 impl Scene<'_> {
     pub(super) fn globals(&self, atlas: &Atlas) -> Vec<Global> {
-        let mut globals = Vec::new();
-        for module in self.program.modules().iter().filter(|module| !module.file.is_library) {
-            let (symbols, dwarf) = (module.file.symbols(), module.file.dwarf());
-            let described = BTreeMap::from_iter(dwarf.into_iter().flat_map(|dwarf| dwarf.globals()));
-            // If the user's code is described, what is not described was linked in from elsewhere.
-            let trusts_names = module.file.is_dynamic || dwarf.is_none_or(|dwarf| !dwarf.describes_users_code());
-            for (range, symbol) in symbols.distinct() {
-                let entry = described.get(&range.start).filter(|_| !library::is_library_name(symbol.name()));
-                let is_users = match symbol.is_code {
-                    true => {
-                        !self.program.is_library_code(module, module.loaded(range.start))
-                            && (!library::is_library_name(symbol.name()) || &**symbol.name() == "_start")
-                    }
-                    false => {
-                        entry.is_some()
-                            || (trusts_names || symbol.range.is_empty()) && !symbols.looks_like_library(symbol)
-                    }
-                };
-                if is_users {
-                    globals.push(self.global(module, &range, symbol, entry, atlas));
+        let modules = self.program.modules().iter().filter(|module| !module.file.is_library);
+        let globals = modules.flat_map(|module| {
+            let own = module.file.users_symbols.get_or_init(|| self.users_symbols(module));
+            own.iter().map(|(range, symbol, entry)| self.global(module, range, symbol, entry.as_ref(), atlas))
+        });
+        globals.collect()
+    }
+
+    fn users_symbols(&self, module: &Module) -> Vec<UsersSymbol> {
+        let (symbols, dwarf) = (module.file.symbols(), module.file.dwarf());
+        let described = BTreeMap::from_iter(dwarf.into_iter().flat_map(|dwarf| dwarf.globals()));
+        // If the user's code is described, what is not described was linked in from elsewhere.
+        let trusts_names = module.file.is_dynamic || dwarf.is_none_or(|dwarf| !dwarf.describes_users_code());
+        let own = symbols.distinct().filter_map(|(range, symbol)| {
+            let is_reserved = library::is_library_name(symbol.name()) && &**symbol.name() != "_start";
+            let entry = described.get(&range.start).filter(|_| !is_reserved);
+            let is_users = match symbol.is_code {
+                true => !is_reserved && !self.program.is_library_code(module, module.loaded(range.start)),
+                false => {
+                    entry.is_some() || (trusts_names || symbol.range.is_empty()) && !symbols.looks_like_library(symbol)
                 }
-            }
-        }
-        globals
+            };
+            is_users.then(|| (range, symbol.clone(), entry.cloned()))
+        });
+        own.collect()
     }
 
     fn global(

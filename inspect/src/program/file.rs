@@ -9,14 +9,17 @@ use mini64_kernel::host::Bytes;
 use object::read::elf::ProgramHeader;
 use object::{Object, ObjectSection, elf};
 
-use super::symbols::Symbols;
+use super::symbols::{Symbol, Symbols};
 use super::{Origin, library};
-use crate::dwarf::Dwarf;
+use crate::dwarf::{Dwarf, Entry};
 use crate::ranges::{Ranges, span};
 use crate::stack::CallFrames;
 use crate::text::file_name;
 
 pub type Elf<'a> = object::read::elf::ElfFile64<'a, object::LittleEndian>;
+
+/// One of the user's own functions or variables, with its extent and its description.
+pub type UsersSymbol = (Range<u64>, Symbol, Option<Entry>);
 
 pub struct ElfFile {
     /// The guest's path.
@@ -34,6 +37,7 @@ pub struct ElfFile {
     pub is_dynamic: bool,
     pub entry: u64,
     pub origins: Ranges<Origin>,
+    pub users_symbols: OnceCell<Vec<UsersSymbol>>,
     /// The separate file that holds what was stripped from this one.
     debug_file: Option<Bytes>,
     symbols: OnceCell<Symbols>,
@@ -90,6 +94,7 @@ impl ElfFile {
             debug_file: if is_library { None } else { find_debug_file(&elf, &path, read) },
             entry: elf.entry(),
             origins: Ranges::default(),
+            users_symbols: OnceCell::new(),
             symbols: OnceCell::new(),
             dwarf: OnceCell::new(),
             call_frames: OnceCell::new(),

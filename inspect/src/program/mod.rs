@@ -16,7 +16,7 @@ use mini64_kernel::host::Bytes;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-pub(crate) use file::{Elf, ElfFile};
+pub(crate) use file::{Elf, ElfFile, UsersSymbol};
 pub use place::Place;
 pub use site::Site;
 pub(crate) use symbols::{Symbol, demangle, is_called, is_stub_section};

@@ -66,6 +66,7 @@ pub struct Symbols {
     by_address: Ranges<usize>,
     /// In a static executable, where the C library's code starts. A linker puts it after the user's.
     library_start: Option<u64>,
+    has_other_main: OnceCell<bool>,
 }
 
 impl Symbols {
@@ -82,7 +83,7 @@ impl Symbols {
         let ranges = extents(tables[0], &all);
         let library_start =
             all.iter().find(|symbol| &*symbol.raw_name == "__libc_start_main").map(|symbol| symbol.range.start);
-        Symbols { all, by_address: ranges.into_iter().collect(), library_start }
+        Symbols { all, by_address: ranges.into_iter().collect(), library_start, has_other_main: OnceCell::new() }
     }
 
     /// The symbol that covers `address`, and how far it reaches.
@@ -113,7 +114,7 @@ impl Symbols {
         let is_rust = |symbol: &Symbol| {
             rustc_demangle::try_demangle(&symbol.raw_name).is_ok() && symbol.name().matches("::").count() == 1
         };
-        self.named("main").any(is_rust)
+        *self.has_other_main.get_or_init(|| self.named("main").any(is_rust))
     }
 
     /// All names for what starts at `address`.

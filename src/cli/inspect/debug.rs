@@ -87,7 +87,9 @@ pub fn run(arguments: &Arguments) -> Result<u8, Failure> {
 /// Runs commands until one fails. Each comes with what an error message calls it.
 fn follow(debugger: &mut Debugger, commands: impl Iterator<Item = (String, String)>) -> Result<u8, Failure> {
     style::print(debugger.start()?)?;
-    for (place, line) in commands {
+    let lines = commands
+        .flat_map(|(place, text)| Vec::from_iter(text.split('\r').map(|line| (place.clone(), line.to_string()))));
+    for (place, line) in lines {
         let line = line.trim_start_matches('\u{feff}').trim();
         if line.is_empty() || line.starts_with('#') {
             continue;
