@@ -22,7 +22,6 @@ pub type Rela = elf::Rela64<LE>;
 
 /// One entry in the left-to-right list of inputs.
 #[cfg_attr(not(unix), expect(dead_code, reason = "only the command makes groups and finds dependencies"))]
-#[cfg_attr(not(unix), allow(dead_code, reason = "only the command makes groups and dependencies"))]
 pub enum Item<'a> {
     File(File<'a>),
     /// Files whose archives may need each other, and so are searched round and round.
