@@ -23,6 +23,6 @@ pub use memory::{
     SharedCopies, SharedMemory, Touch, Watch, page_of,
 };
 pub use observer::{BranchKind, Events, MemoryUse, Observer, Turn, TurnKind};
-pub use processor::{Engine, Processor};
+pub use processor::{Engine, Placement, Processor};
 pub use registers::{EXTENDED_STATE_SIZE, LEGACY_STATE_SIZE, Register, Registers};
 pub use stop::{Fault, Run, Stop, Violation};

@@ -1,11 +1,12 @@
 //! The processor as its users see it, and its outer loop.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::rc::Rc;
 
 use crate::interpreter::{Interpreter, Pause};
 use crate::registers::flags::TRAP;
-use crate::{AddressSpace, Level, Observer, Register, Registers, Run, Stop, TurnKind};
+use crate::{AddressSpace, Level, Observer, Region, Register, Registers, Run, Stop, TurnKind};
 
 /// How instructions are executed. A guest cannot tell the difference.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,6 +18,17 @@ pub enum Engine {
     Interpreter,
     /// Compile everything before it runs. This is slow, and meant for tests.
     Jit,
+}
+
+/// Where a piece of compiled code lies on the host, and what it came from. A profiler needs this.
+#[derive(Clone, Debug)]
+pub struct Placement {
+    /// Its host addresses.
+    pub host: Range<u64>,
+    /// The guest address at which it is entered.
+    pub guest: u64,
+    /// What was mapped there.
+    pub mapping: Option<Region>,
 }
 
 /// Runs guest code. It holds only caches, so any processor can continue any guest.
@@ -82,6 +94,15 @@ impl Processor {
         }
     }
 
+    /// What has been compiled since the last call. The first call only starts the list.
+    pub fn take_placements(&mut self) -> Vec<Placement> {
+        match &mut self.tiers {
+            Tiers::Interpreter(_) => Vec::new(),
+            #[cfg(feature = "jit")]
+            Tiers::Both(context) => context.take_placements(),
+        }
+    }
+
     /// Lets the first instruction of the next run execute even if it has a breakpoint.
     pub fn pass_breakpoint(&mut self) {
         self.passes_breakpoint = true;
@@ -96,7 +117,7 @@ impl Processor {
         memory: &mut AddressSpace,
         clock: u64,
         budget: u64,
-        mut observer: Option<&mut dyn Observer>,
+        observer: Option<&mut dyn Observer>,
     ) -> Run {
         let budget = i64::try_from(budget).unwrap_or(i64::MAX);
         let core = &mut self.tiers.interpreter().core;
@@ -104,35 +125,32 @@ impl Processor {
         core.registers.clone_from(registers);
         core.registers[Register::Zero] = 0;
         (core.budget, core.final_clock) = (budget, clock.wrapping_add(budget as u64));
-        core.recorder.is_on = observer.is_some();
+        // SAFETY: the observer is ours until this returns. If it panics instead, the next run starts afresh.
+        unsafe { core.recorder.start(observer) };
         if core.recorder.is_on {
             core.ranges.forget(|_| true);
-            core.recorder.clear();
             core.recorder.turn(TurnKind::Start, 0, registers.rip, budget);
         }
 
-        let stop = self.run_until_stop(&mut observer);
+        let stop = self.run_until_stop();
 
         let core = &mut self.tiers.interpreter().core;
-        if let Some(observer) = observer {
+        if core.recorder.is_on {
             core.recorder.turn(TurnKind::Stop, 0, core.registers.rip, core.budget);
-            core.recorder.drain(observer);
+            core.recorder.stop();
         }
         std::mem::swap(memory, &mut core.memory);
         registers.clone_from(&core.registers);
         Run { instructions: (budget - core.budget) as u64, stop }
     }
 
-    fn run_until_stop(&mut self, observer: &mut Option<&mut dyn Observer>) -> Stop {
+    fn run_until_stop(&mut self) -> Stop {
         loop {
             self.tiers.catch_up();
             let interpreter = self.tiers.interpreter();
             let is_trapping = interpreter.core.registers.flags.control & TRAP != 0;
             let (core, passes) = (&mut interpreter.core, std::mem::take(&mut self.passes_breakpoint));
             let is_marked = core.breakpoints.contains(&core.registers.rip);
-            if let Some(observer) = observer.as_deref_mut().filter(|_| core.recorder.is_full()) {
-                core.recorder.drain(observer);
-            }
             match core.pause.take() {
                 Some(Pause::Stop(stop)) => return stop,
                 _ if core.memory.was_touched() => return Stop::Watched,

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use mini64_cpu::{AddressSpace, Engine, MapError, Observer, PAGE_SIZE, Processor, Registers};
+use mini64_cpu::{AddressSpace, Engine, MapError, Observer, PAGE_SIZE, Placement, Processor, Registers};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::debug::Debugging;
@@ -112,6 +112,11 @@ impl Machine {
     /// Passes `tracer` a line for each system call and signal, in the manner of `strace`. Clones do not inherit it.
     pub fn trace(&mut self, tracer: impl Fn(&str) + 'static) {
         self.kernel.tracer = Some(Rc::new(tracer));
+    }
+
+    /// Where code has been compiled to since the last call. The first call only starts the list.
+    pub fn take_placements(&mut self) -> Vec<Placement> {
+        self.processor.take_placements()
     }
 
     /// The current thread's registers.

@@ -30,9 +30,14 @@ impl Unit {
 
     /// Applies the rules that all operations share: a NaN operand decides the result, and a denormal
     /// operand is reported unless something worse happens.
-    pub fn operate(&mut self, operands: &[Number], compute: impl FnOnce(&mut Unit) -> Number) -> Number {
-        if let Some(nan) = self.propagate_nan(operands) {
-            return nan;
+    #[inline(always)]
+    pub fn operate<const N: usize>(
+        &mut self,
+        operands: [Number; N],
+        compute: impl FnOnce(&mut Unit) -> Number,
+    ) -> Number {
+        if operands.iter().any(|operand| operand.is_nan()) {
+            return self.aside(|unit| unit.propagate_nan(&{ operands })).unwrap_or(Number::INDEFINITE);
         }
         let earlier = std::mem::take(&mut self.raised);
         let result = compute(self);
@@ -43,17 +48,27 @@ impl Unit {
         result
     }
 
+    #[inline(always)]
     pub fn add(&mut self, a: Number, b: Number) -> Number {
-        self.operate(&[a, b], |unit| unit.sum(a, b))
+        self.operate(
+            [a, b],
+            #[inline(always)]
+            |unit| unit.sum(a, b),
+        )
     }
 
+    #[inline(always)]
     pub fn multiply(&mut self, a: Number, b: Number) -> Number {
-        self.operate(&[a, b], |unit| unit.product(a, b))
+        self.operate(
+            [a, b],
+            #[inline(always)]
+            |unit| unit.product(a, b),
+        )
     }
 
     /// `a * b + c`, with nothing lost in between.
     pub fn multiply_add(&mut self, a: Number, b: Number, c: Number) -> Number {
-        self.operate(&[a, b, c], |unit| match unit.product(a, b) {
+        self.operate([a, b, c], |unit| match unit.product(a, b) {
             product if product.is_nan() => product,
             product => unit.sum(product, c),
         })
@@ -61,7 +76,7 @@ impl Unit {
 
     pub fn divide(&mut self, a: Number, b: Number) -> Number {
         let negative = a.negative != b.negative;
-        self.operate(&[a, b], |unit| match (a.class, b.class) {
+        self.operate([a, b], |unit| match (a.class, b.class) {
             (Zero, Zero) | (Infinite, Infinite) => unit.invalid(),
             (Zero, _) | (_, Infinite) => Number::ZERO.with_sign(negative),
             (Infinite, _) => Number::INFINITY.with_sign(negative),
@@ -81,7 +96,7 @@ impl Unit {
     }
 
     pub fn square_root(&mut self, a: Number) -> Number {
-        self.operate(&[a], |unit| match a.class {
+        self.operate([a], |unit| match a.class {
             Finite | Infinite if a.negative => unit.invalid(),
             Finite => {
                 // An even exponent can be halved. The remainder tells whether the next bit is one.
@@ -100,7 +115,7 @@ impl Unit {
 
     /// `None` if either is a NaN. That is invalid for a signalling NaN, or for any if `strict`.
     pub fn compare(&mut self, a: Number, b: Number, strict: bool) -> Option<Ordering> {
-        if self.operate(&[a, b], |_| Number::ZERO).is_nan() {
+        if self.operate([a, b], |_| Number::ZERO).is_nan() {
             self.raised |= if strict { INVALID } else { 0 };
             return None;
         }
@@ -113,12 +128,14 @@ impl Unit {
     }
 
     /// The sum of two numbers that are not NaNs.
+    #[inline(always)]
     pub(super) fn sum(&mut self, a: Number, b: Number) -> Number {
-        let (large, small) = if a.magnitude() >= b.magnitude() { (a, b) } else { (b, a) };
+        let order = a.magnitude().cmp(&b.magnitude());
+        let (large, small) = if order.is_ge() { (a, b) } else { (b, a) };
         let opposed = a.negative != b.negative;
         match (large.class, small.class) {
             (Infinite, Infinite) if opposed => self.invalid(),
-            _ if opposed && a.magnitude() == b.magnitude() => Number::ZERO.with_sign(self.rounding == Rounding::Down),
+            _ if opposed && order.is_eq() => Number::ZERO.with_sign(self.rounding == Rounding::Down),
             (Finite, Finite) => {
                 // One bit is kept free at the top for the carry.
                 let first = shift_right_sticky(large.significand, 1);
@@ -134,6 +151,7 @@ impl Unit {
     }
 
     /// The product of two numbers that are not NaNs.
+    #[inline(always)]
     pub(super) fn product(&mut self, a: Number, b: Number) -> Number {
         let negative = a.negative != b.negative;
         match (a.class, b.class) {
@@ -151,6 +169,7 @@ impl Unit {
     }
 }
 
+#[inline(always)]
 fn shift_right_sticky(value: u128, count: u32) -> u128 {
     let kept = value.unbounded_shr(count);
     kept | u128::from(kept.unbounded_shl(count) != value)

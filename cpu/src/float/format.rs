@@ -37,6 +37,7 @@ impl Number {
         Number { class: Class::NotANumber, negative: true, significand: TOP | QUIET, ..Number::ZERO };
 
     /// `significand / 2^127 * 2^exponent`, for any significand.
+    #[inline(always)]
     pub const fn normalised(negative: bool, exponent: i32, significand: u128) -> Number {
         if significand == 0 {
             return Number::ZERO.with_sign(negative);
@@ -55,6 +56,7 @@ impl Number {
     }
 
     /// A NaN keeps its sign: subtraction passes it on unchanged.
+    #[inline(always)]
     pub fn negated_if(self, condition: bool) -> Number {
         self.with_sign(self.negative != (condition && !self.is_nan()))
     }
@@ -76,6 +78,7 @@ impl Number {
     }
 
     /// Orders numbers by their absolute value.
+    #[inline(always)]
     pub fn magnitude(self) -> (Class, i32, u128) {
         (self.class, if self.class == Class::Finite { self.exponent } else { 0 }, self.significand)
     }
@@ -115,6 +118,7 @@ impl Format {
         1 - self.max_exponent()
     }
 
+    #[inline(always)]
     pub fn unpack(self, bits: u128) -> Number {
         let all_ones = (1 << self.exponent_bits) - 1;
         let negative = bits >> (self.stored_bits + self.exponent_bits) & 1 == 1;
@@ -129,11 +133,12 @@ impl Format {
         } else if biased == all_ones {
             special(if significand == TOP { Class::Infinite } else { Class::NotANumber })
         } else {
-            Number::normalised(negative, biased - self.max_exponent(), significand)
+            Number { exponent: biased - self.max_exponent(), ..special(Class::Finite) }
         }
     }
 
     /// Packs a number that is already rounded to this format.
+    #[inline(always)]
     pub fn pack(self, number: Number) -> u128 {
         let (biased, significand) = match number.class {
             Class::Zero => (0, 0),

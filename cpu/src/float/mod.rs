@@ -39,3 +39,14 @@ pub struct Unit {
     /// Whether the last rounding made the magnitude larger.
     pub rounded_up: bool,
 }
+
+impl Unit {
+    /// Does something unusual with a copy, so that on the usual path the unit can stay in the host's registers.
+    #[inline(always)]
+    fn aside<T>(&mut self, work: impl FnOnce(&mut Unit) -> T) -> T {
+        let mut copy = self.clone();
+        let result = work(&mut copy);
+        (self.raised, self.rounded_up) = (copy.raised, copy.rounded_up);
+        result
+    }
+}

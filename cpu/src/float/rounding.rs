@@ -18,7 +18,12 @@ pub enum Rounding {
 impl Rounding {
     /// The mode that the two lowest bits name.
     pub fn from_bits(bits: u32) -> Rounding {
-        [Rounding::NearestEven, Rounding::Down, Rounding::Up, Rounding::TowardZero][bits as usize & 3]
+        match bits & 3 {
+            0 => Rounding::NearestEven,
+            1 => Rounding::Down,
+            2 => Rounding::Up,
+            _ => Rounding::TowardZero,
+        }
     }
 
     fn is_away_from_zero(self, negative: bool) -> bool {
@@ -33,20 +38,27 @@ impl Unit {
     }
 
     /// The x87 can be told to keep fewer bits than its format has.
+    #[inline(always)]
     pub fn pack_with_precision(&mut self, format: Format, precision: u32, number: Number) -> u128 {
         format.pack(if number.class == Class::Finite { self.round(format, precision as i32, number) } else { number })
     }
 
+    #[inline(always)]
     fn round(&mut self, format: Format, precision: i32, number: Number) -> Number {
+        // Nearly all x87 code keeps 64 bits, and with a constant the shifts cost nothing.
+        let (rounded, inexact) =
+            if precision == 64 { self.keep_bits(number, 64) } else { self.keep_bits(number, precision) };
+        if !(format.min_exponent()..=format.max_exponent()).contains(&rounded.exponent) {
+            return self.aside(|unit| unit.round_out_of_range(format, precision, number));
+        }
+        self.raised |= inexact;
+        rounded
+    }
+
+    #[cold]
+    fn round_out_of_range(&mut self, format: Format, precision: i32, number: Number) -> Number {
         let (rounded, inexact) = self.keep_bits(number, precision);
-        let exception = match rounded.exponent {
-            exponent if exponent > format.max_exponent() => OVERFLOW,
-            exponent if exponent < format.min_exponent() => UNDERFLOW,
-            _ => {
-                self.raised |= inexact;
-                return rounded;
-            }
-        };
+        let exception = if rounded.exponent > format.max_exponent() { OVERFLOW } else { UNDERFLOW };
         if self.unmasked & exception != 0 {
             self.raised |= exception | inexact;
             let rescaled = rounded.scaled(if exception == OVERFLOW { -TRAP_BIAS } else { TRAP_BIAS });
@@ -75,6 +87,7 @@ impl Unit {
     }
 
     /// Rounds to the leading `count` bits, which may be none. Also returns `INEXACT` or zero.
+    #[inline(always)]
     fn keep_bits(&mut self, number: Number, count: i32) -> (Number, u8) {
         const HALF_WAY: u128 = 1 << 127;
         let (kept, lost) = match count {

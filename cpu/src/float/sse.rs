@@ -23,6 +23,7 @@ pub enum Negated {
 }
 
 impl Negated {
+    #[inline(always)]
     pub fn includes(self, lane: usize) -> bool {
         self as u8 >> (lane % 2) & 1 == 1
     }
@@ -89,10 +90,12 @@ pub struct Operation {
 }
 
 impl Operation {
+    #[inline(always)]
     pub fn input_width(self) -> Width {
         if let Kind::FromInteger(width) = self.kind { width } else { self.width }
     }
 
+    #[inline(always)]
     pub fn output_width(self) -> Width {
         match self.kind {
             Kind::ToInteger(width) | Kind::ToFloat(width) => width,
@@ -123,17 +126,34 @@ impl Operation {
 
     /// Computes each lane, and adds the exceptions to `raised`.
     pub fn evaluate(self, inputs: [u128; 3], mxcsr: u32, raised: &mut u8) -> u128 {
-        (0..usize::from(self.lanes)).fold(0, |result, lane| {
-            let operands = inputs.map(|input| input.lane(self.input_width(), lane).bits);
-            let on_host = match self.width {
-                _ if mxcsr & PLAIN_MODE_MASK != PLAIN_MODE => None,
+        let in_software =
+            || self.each_lane(inputs, |lane, operands| Some(self.in_software(lane, operands, mxcsr, raised)));
+        self.on_host(inputs, mxcsr).or_else(in_software).unwrap_or_default()
+    }
+
+    /// The same, if the host's own arithmetic can stand in. Then there is no exception.
+    #[inline(always)]
+    pub fn on_host(self, inputs: [u128; 3], mxcsr: u32) -> Option<u128> {
+        self.each_lane(
+            inputs,
+            #[inline(always)]
+            |lane, operands| match self.width {
+                _ if !is_plain(mxcsr) || self.rounding.is_some() => None,
                 Width::Dword => self.single_on_host(lane, operands),
                 Width::Qword => self.double_on_host(lane, operands),
                 _ => None,
-            };
-            let bits = on_host.unwrap_or_else(|| self.in_software(lane, operands, mxcsr, raised));
-            result.with_lane(lane, Int { bits: bits & self.output_width().mask(), width: self.output_width() })
-        })
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn each_lane(self, [a, b, c]: [u128; 3], mut compute: impl FnMut(usize, [u64; 3]) -> Option<u64>) -> Option<u128> {
+        let (from, to, mut result) = (self.input_width(), self.output_width(), 0);
+        for lane in 0..usize::from(self.lanes) {
+            let bits = compute(lane, [a.lane(from, lane).bits, b.lane(from, lane).bits, c.lane(from, lane).bits])?;
+            result = result.with_lane(lane, Int { bits: bits & to.mask(), width: to });
+        }
+        Some(result)
     }
 
     #[inline(never)]
@@ -160,7 +180,7 @@ impl Operation {
                 unit.multiply_add(a.negated_if(product.includes(lane)), b, c.negated_if(addend.includes(lane)))
             }),
             Kind::FromInteger(width) => arithmetic(&|_| Number::from_integer(width.signed(operands[0]))),
-            Kind::ToFloat(_) => arithmetic(&|unit| unit.operate(&[a], |_| a)),
+            Kind::ToFloat(_) => arithmetic(&|unit| unit.operate([a], |_| a)),
             Kind::Round { .. } => arithmetic(&|unit| unit.round_to_integer(a)),
             Kind::ToInteger(width) => unit.integer(a, width.bits()) as u64,
             // With a NaN or two zeros, the answer is the second operand as it is.
@@ -192,9 +212,10 @@ macro_rules! on_host {
         impl Operation {
             #[inline(always)]
             fn $name(self, lane: usize, operands: [u64; 3]) -> Option<u64> {
-                let [a, b, _] = operands.map(|bits| <$float>::from_bits(bits as _));
+                let [a, b] = [<$float>::from_bits(operands[0] as _), <$float>::from_bits(operands[1] as _)];
                 let is_ordinary = |operand: $float| operand.is_normal() || operand == 0.0;
                 let (result, may_be_zero) = match self.kind {
+                    Kind::FromInteger(width) => (width.signed(operands[0]) as $float, true),
                     _ if !is_ordinary(a) => return None,
                     Kind::SquareRoot => (a.sqrt(), true),
                     _ if !is_ordinary(b) => return None,
@@ -213,6 +234,10 @@ macro_rules! on_host {
 }
 on_host!(single_on_host, f32);
 on_host!(double_on_host, f64);
+
+pub fn is_plain(mxcsr: u32) -> bool {
+    mxcsr & PLAIN_MODE_MASK == PLAIN_MODE
+}
 
 /// The exceptions that trap.
 pub fn unmasked(mxcsr: u32) -> u8 {

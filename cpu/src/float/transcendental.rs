@@ -18,7 +18,7 @@ const MINUS_ONE: Number = Number::ONE.with_sign(true);
 impl Unit {
     /// `x * 2^y`, with `y` cut to an integer.
     pub fn scale(&mut self, x: Number, y: Number) -> Number {
-        self.operate(&[x, y], |unit| match y.class {
+        self.operate([x, y], |unit| match y.class {
             Infinite => unit.product(x, if y.negative { Number::ZERO } else { Number::INFINITY }),
             _ => {
                 // Anything beyond this overflows or underflows whatever `x` is.
@@ -34,7 +34,7 @@ impl Unit {
     pub fn partial_remainder(&mut self, x: Number, y: Number, to_nearest: bool) -> (Number, Option<u8>) {
         let mut low_bits = Some(0);
         let gap = x.exponent - y.exponent;
-        let rest = self.operate(&[x, y], |unit| match (x.class, y.class) {
+        let rest = self.operate([x, y], |unit| match (x.class, y.class) {
             (Infinite, _) | (_, Zero) => unit.invalid(),
             (Finite, Finite) if gap >= -1 => {
                 let steps = if gap < 64 { gap } else { gap % 32 + 32 };
@@ -53,7 +53,7 @@ impl Unit {
 
     /// Undefined outside -1 to 1, where the argument is returned.
     pub fn power_of_two_minus_one(&mut self, x: Number) -> Number {
-        self.operate(&[x], |_| match x.class {
+        self.operate([x], |_| match x.class {
             Infinite if x.negative => MINUS_ONE,
             Finite if x.magnitude() == Number::ONE.magnitude() => x.scaled(-i32::from(x.negative)),
             Finite if x.exponent < 0 => {
@@ -66,12 +66,12 @@ impl Unit {
 
     /// `y * log2(x)`.
     pub fn scaled_logarithm(&mut self, x: Number, y: Number) -> Number {
-        self.operate(&[x, y], |unit| unit.times_logarithm(x, y))
+        self.operate([x, y], |unit| unit.times_logarithm(x, y))
     }
 
     /// `y * log2(1 + x)`, without losing the bits of a small `x`.
     pub fn scaled_logarithm_of_successor(&mut self, x: Number, y: Number) -> Number {
-        self.operate(&[x, y], |unit| match x.class {
+        self.operate([x, y], |unit| match x.class {
             Zero => unit.product(y, x),
             Finite if x.exponent < -1 => unit.product(y, inexact(logarithm_near_one(x))),
             _ => unit.times_logarithm(plus(x, Number::ONE), y),
@@ -98,7 +98,7 @@ impl Unit {
 
     /// The angle of the point (`x`, `y`).
     pub fn angle(&mut self, x: Number, y: Number) -> Number {
-        self.operate(&[x, y], |_| {
+        self.operate([x, y], |_| {
             let (across, up) = (x.with_sign(false), y.with_sign(false));
             let from_axis = match (x.class, y.class) {
                 (Infinite, Infinite) => PI.scaled(-2),
@@ -127,7 +127,7 @@ impl Unit {
 
     /// Splits the size of an angle below 2^63 into quarter turns and a small rest.
     fn periodic(&mut self, x: Number, at_zero: Number, function: impl Fn(Number, u8) -> Number) -> Number {
-        self.operate(&[x], |unit| match x.class {
+        self.operate([x], |unit| match x.class {
             Zero => at_zero,
             Finite if x.exponent < -1 => inexact(function(x.with_sign(false), 0)),
             Finite => {

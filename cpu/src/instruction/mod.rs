@@ -77,6 +77,19 @@ pub struct Address {
     pub wide_index: bool,
 }
 
+impl Address {
+    pub const NONE: Address = Address {
+        displacement: 0,
+        segment: Register::Zero,
+        base: Register::Zero,
+        index: Register::Zero,
+        scale: 0,
+        narrow: false,
+        aligned: false,
+        wide_index: false,
+    };
+}
+
 /// The prefix of a string instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Repeat {
@@ -117,13 +130,21 @@ impl Instruction {
             && self.operands[..2].iter().all(|operand| !matches!(operand.place, Place::Segment | Place::FarPointer))
     }
 
+    /// How it turns away from the next instruction. To an observer, a far transfer is an indirect jump.
+    #[inline]
+    pub fn turn(&self) -> Option<BranchKind> {
+        use Mnemonic::*;
+        let is_far =
+            matches!(self.mnemonic, Retf | Iret | Iretd | Iretq) || self.operands[0].place == Place::FarPointer;
+        self.branch.or(is_far.then_some(BranchKind::IndirectJump))
+    }
+
     /// Whether the instruction may go on elsewhere, count as several, or need to know the count.
+    #[inline]
     pub fn ends_block(&self) -> bool {
         use Mnemonic::*;
-        self.branch.is_some()
+        self.turn().is_some()
             || self.repeat != Repeat::Once
             || matches!(self.mnemonic, Syscall | Int3 | Int1 | Int | Rdtsc | Rdtscp | Popf | Popfq)
-            || matches!(self.mnemonic, Retf | Iret | Iretd | Iretq)
-            || self.operands[0].place == Place::FarPointer
     }
 }

@@ -1,58 +1,54 @@
-//! Blocks of decoded instructions, and the cache that keeps them true to memory.
+//! The cache of decoded blocks, which keeps them true to memory.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::{Index, IndexMut, Range};
+use std::ops::{Index, Range};
 use std::rc::Rc;
 
-use super::{Core, Op, Pause};
+use rustc_hash::FxHashMap;
+
+use super::chain::guess;
+use super::forms::Brief;
+use super::handlers::{Quick, general, run_on};
+use super::pairs::join;
+use super::threaded::{Block, BlockId, Code, Op};
+use super::{Core, Decoded, Pause};
 use crate::instruction::{Decoder, Level, MAX_LENGTH};
 use crate::memory::CodeVersion;
-use crate::{AddressSpace, BranchKind, Fault};
+use crate::{AddressSpace, BranchKind, Fault, page_of};
 
 const MAX_INSTRUCTIONS: usize = 64;
 /// No block has more bytes than this.
 const MAX_SIZE: usize = 256;
-const RECENT_SIZE: usize = 4096;
-
-/// Instructions that run one after the other. Only the last may branch.
-pub struct Block {
-    pub start: u64,
-    pub end: u64,
-    /// Empty once the code has changed.
-    pub ops: Box<[Op]>,
-    pub branch: Option<BranchKind>,
-    /// Guesses at the block that runs next: after falling through, and after branching.
-    successors: [BlockId; 2],
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct BlockId(pub u32);
+/// A cache that has grown beyond this many bytes starts afresh.
+const CAPACITY: usize = 512 << 20;
 
 /// The blocks of all address spaces whose code has one version.
 pub struct BlockCache {
-    blocks: Vec<Block>,
-    by_start: BTreeMap<u64, BlockId>,
-    /// Guesses, indexed by a hash of the address.
-    recent: Box<[BlockId; RECENT_SIZE]>,
+    code: Code,
+    by_start: FxHashMap<u64, BlockId>,
+    /// By the page that they start in.
+    by_page: BTreeMap<u64, Vec<BlockId>>,
+    dead_blocks: usize,
     version: CodeVersion,
     /// Those that the blocks were last cut at.
     breakpoints: Rc<BTreeSet<u64>>,
     /// Lets others tell whose block ids they hold.
     pub identity: Rc<()>,
+    /// The block that is being decoded. It is kept for its memory.
+    draft: Vec<(Decoded, Option<Quick>)>,
 }
 
 impl BlockCache {
     pub fn new(memory: &AddressSpace) -> Self {
-        // Every guess starts out as this block, so that a guess is always a valid index.
-        let nothing = Block { start: 0, end: 0, ops: Box::new([]), branch: None, successors: Default::default() };
-        let recent = Box::new([BlockId(0); RECENT_SIZE]);
         Self {
-            blocks: vec![nothing],
-            by_start: BTreeMap::new(),
-            recent,
+            code: Code::new(),
+            by_start: FxHashMap::default(),
+            by_page: BTreeMap::new(),
+            dead_blocks: 0,
             version: memory.code_changes.version,
             breakpoints: Rc::default(),
             identity: Rc::default(),
+            draft: Vec::new(),
         }
     }
 
@@ -62,12 +58,12 @@ impl BlockCache {
     }
 
     pub fn block_count(&self) -> usize {
-        self.blocks.len()
+        self.by_start.len() + self.dead_blocks
     }
 
-    /// Whether most of the cache is dead blocks, so that starting afresh is worth it.
-    pub fn is_mostly_dead(&self) -> bool {
-        self.blocks.len() > 2 * self.by_start.len() + 100_000
+    /// Whether it is full or mostly dead blocks, so that starting afresh is worth it.
+    pub fn is_worn_out(&self) -> bool {
+        self.dead_blocks > self.by_start.len() + 100_000 || self.code.size() > CAPACITY
     }
 
     pub fn is_behind(&self, memory: &AddressSpace) -> bool {
@@ -80,80 +76,132 @@ impl BlockCache {
         if !Rc::ptr_eq(&self.breakpoints, breakpoints) {
             marked.extend(breakpoints.difference(&self.breakpoints).map(|&address| address..address.saturating_add(1)));
             self.breakpoints = breakpoints.clone();
+        } else if !self.is_behind(memory) {
+            return dropped;
         }
         for &Range { start, end } in memory.code_changes.since(self.version).chain(&marked) {
-            let nearby = start.saturating_sub(MAX_SIZE as u64)..end;
-            dropped.extend(
-                self.by_start.extract_if(nearby, |_, id| self.blocks[id.0 as usize].end > start).map(|(_, id)| id),
-            );
+            let is_hit = |id: &mut BlockId| self.code.block(*id).start() < end && self.code.block(*id).end() > start;
+            for (_, blocks) in self.by_page.range_mut(page_of(start.saturating_sub(MAX_SIZE as u64))..end) {
+                dropped.extend(blocks.extract_if(.., is_hit));
+            }
         }
-        for &id in &dropped {
-            self[id].ops = Box::new([]);
+        for block in dropped.iter().map(|&id| self.code.block(id)) {
+            self.by_start.remove(&block.start());
+            block.kill();
         }
+        self.dead_blocks += dropped.len();
         self.version = memory.code_changes.version;
         dropped
     }
 
-    /// The block that runs after `id`, which has just set `rip`.
+    /// Runs a live block as far as the budget allows, and if it `may_go_on`, some that follow. Returns the last one,
+    /// unless the core has paused.
     #[inline(always)]
-    pub fn successor(&mut self, id: BlockId, core: &mut Core) -> Option<BlockId> {
-        let way = usize::from(core.registers.rip != self[id].end);
-        let guess = self[id].successors[way];
-        if self.is_at(guess, core.registers.rip) {
-            return Some(guess);
+    pub fn run(&self, id: BlockId, core: &mut Core, may_go_on: bool) -> Option<BlockId> {
+        let block = &self[id];
+        if core.budget < block.length.into() {
+            core.spend_budget();
+            return None;
+        }
+        core.chain.begin(core.budget, may_go_on && !core.recorder.is_on);
+        core.budget -= i64::from(block.length);
+        let last = self.code.first_op(id).run(core, block, &self.code);
+        if core.recorder.is_on && core.pause.is_none() {
+            core.record_turn(last.branch, last.end());
+        }
+        core.pause.is_none().then(|| self.code.id_of(last))
+    }
+
+    /// The block at `rip`, which a branch of this kind at the end of block `id` has just set. Also tells whether that
+    /// was guessed.
+    #[inline(always)]
+    pub fn successor(&mut self, id: BlockId, kind: Option<BranchKind>, core: &mut Core) -> Option<(BlockId, bool)> {
+        let way = self[id].way_to(core.registers.rip);
+        let guessed = guess(kind, way, core, &self[id], &self.code).get();
+        if self[guessed].is_at(core.registers.rip) {
+            return Some((guessed, true));
         }
         let found = self.find(core)?;
-        self[id].successors[way] = found;
-        Some(found)
+        guess(kind, way, core, &self[id], &self.code).set(found);
+        Some((found, false))
     }
 
     /// The block at `rip`. If there can be none, the core is paused.
-    #[inline(always)]
+    #[inline]
     pub fn find(&mut self, core: &mut Core) -> Option<BlockId> {
-        let rip = core.registers.rip;
-        let index = (rip ^ rip >> 12) as usize % RECENT_SIZE;
-        if !self.is_at(self.recent[index], rip) {
-            let Some(found) = self.get_or_decode(core, rip) else {
-                core.pause = Some(Pause::Uncached);
-                return None;
-            };
-            self.recent[index] = found;
+        let (address, nowhere) = (core.registers.rip, BlockId::default());
+        let guessed = self.code.recent(nowhere, address).get();
+        if self[guessed].is_at(address) {
+            return Some(guessed);
         }
-        Some(self.recent[index])
+        let found = self.get_or_decode(core, address);
+        match found {
+            Some(found) => self.code.recent(nowhere, address).set(found),
+            None => core.pause = Some(Pause::Uncached),
+        }
+        found
     }
 
-    #[inline(always)]
-    fn is_at(&self, id: BlockId, address: u64) -> bool {
-        self[id].start == address && !self[id].ops.is_empty()
-    }
-
+    #[inline]
     pub fn get(&self, address: u64) -> Option<BlockId> {
         self.by_start.get(&address).copied()
     }
 
     /// The block at `address`, unless its first instruction faults or must not be cached.
-    #[inline(never)]
+    #[inline]
     pub fn get_or_decode(&mut self, core: &mut Core, address: u64) -> Option<BlockId> {
-        if let Some(id) = self.get(address) {
-            return Some(id);
-        }
-        if core.breakpoints.contains(&address) {
-            return None;
-        }
-        let mut ops = decode_block(&core.memory, address, core.level, MAX_INSTRUCTIONS).ok()?;
+        self.get(address).or_else(|| self.add(core, address))
+    }
+
+    /// The instructions of a live block.
+    pub fn instructions(&self, id: BlockId, core: &Core) -> Vec<Decoded> {
+        let (block, mut all) = (&self[id], Vec::new());
+        decode(&core.memory, block.start(), core.level, block.length.into(), |decoded, _| all.push(decoded)).ok();
+        all
+    }
+
+    #[inline(never)]
+    fn add(&mut self, core: &mut Core, address: u64) -> Option<BlockId> {
+        let draft = &mut self.draft;
+        draft.clear();
+        decode(&core.memory, address, core.level, MAX_INSTRUCTIONS, |decoded, quick| draft.push((decoded, quick)))
+            .ok()?;
         if let Some(&breakpoint) = core.breakpoints.range(address..).next() {
-            ops.retain(|op| op.instruction.address() < breakpoint);
+            draft.retain(|(decoded, _)| decoded.instruction.address() < breakpoint);
         }
-        let last = ops.last()?.instruction;
+        let last = draft.last()?.0.instruction;
         let is_watched = core.memory.watch_code(address..last.next);
         core.catch_up_ranges();
-        is_watched.then(|| {
-            let id = BlockId(self.blocks.len() as u32);
-            let (end, branch) = (last.next, last.branch);
-            self.blocks.push(Block { start: address, end, ops: ops.into(), branch, successors: Default::default() });
-            self.by_start.insert(address, id);
-            id
-        })
+        if !is_watched {
+            return None;
+        }
+        let id = self.code.push_block(address, (last.next - address) as u16, draft.len() as u8, last.turn());
+        self.push_ops(last.next);
+        self.by_start.insert(address, id);
+        self.by_page.entry(page_of(address)).or_default().push(id);
+        Some(id)
+    }
+
+    fn push_ops(&mut self, end: u64) {
+        // Pairs are made from the end, so that a conditional jump is joined to its comparison.
+        let mut follower = None;
+        for quick in self.draft.iter_mut().rev().map(|(_, quick)| quick) {
+            let pair = quick.zip(follower).and_then(|(first, second)| join(first.roles, second));
+            follower = quick.map(|quick| quick.roles).filter(|_| pair.is_none());
+            quick.iter_mut().zip(pair).for_each(|(quick, pair)| quick.handler = pair);
+        }
+        for (decoded @ Decoded { instruction, .. }, quick) in &self.draft {
+            let (mut brief, is_last) = (Brief::of(instruction, end), instruction.next == end);
+            if quick.is_none() {
+                brief.value = self.code.details.len() as u64;
+                self.code.details.push(*decoded);
+            }
+            let fallback = if is_last { general::<true> } else { general::<false> };
+            self.code.push_op(Op { handler: quick.map_or(fallback, |quick| quick.handler), brief });
+            if is_last && quick.is_some() && instruction.branch.is_none() {
+                self.code.push_op(Op { handler: run_on, brief });
+            }
+        }
     }
 }
 
@@ -162,33 +210,37 @@ impl Index<BlockId> for BlockCache {
 
     #[inline(always)]
     fn index(&self, id: BlockId) -> &Block {
-        &self.blocks[id.0 as usize]
+        self.code.block(id)
     }
 }
 
-impl IndexMut<BlockId> for BlockCache {
-    #[inline(always)]
-    fn index_mut(&mut self, id: BlockId) -> &mut Block {
-        &mut self.blocks[id.0 as usize]
-    }
-}
-
-/// Decodes from `address` up to the first branch. Looking ahead never faults: only a problem with the
-/// first instruction is an error, and a later one ends the block before it.
-pub fn decode_block(memory: &AddressSpace, address: u64, level: Level, limit: usize) -> Result<Vec<Op>, Fault> {
+/// Decodes at most `limit` instructions, from `address` up to the first branch. Looking ahead never faults: only a
+/// problem with the first instruction is an error, and a later one ends the block before it.
+pub fn decode(
+    memory: &AddressSpace,
+    address: u64,
+    level: Level,
+    limit: usize,
+    mut take: impl FnMut(Decoded, Option<Quick>),
+) -> Result<(), Fault> {
     let mut bytes = [0; MAX_SIZE];
     let bytes = &mut bytes[..MAX_SIZE.min(limit * MAX_LENGTH)];
     let (length, beyond) = memory.fetch(address, bytes);
     let mut decoder = Decoder::new(&bytes[..length], address, level);
-    let too_long = Fault::Protection(crate::Violation::TooLong);
-    let first = decoder.next(Op::new).map_err(|fault| fault.or(beyond.map(Fault::Memory)).unwrap_or(too_long))?;
-    let mut ops = Vec::with_capacity(limit.min(16));
-    ops.push(first);
-    while ops.len() < limit
-        && !ops[ops.len() - 1].instruction.ends_block()
-        && let Ok(op) = decoder.next(Op::new)
-    {
-        ops.push(op);
+    for count in 0..limit {
+        match decoder.next(Decoded::new) {
+            Ok((decoded, quick)) => {
+                take(decoded, quick);
+                if decoded.instruction.ends_block() {
+                    break;
+                }
+            }
+            Err(_) if count > 0 => break,
+            Err(fault) => {
+                let too_long = Fault::Protection(crate::Violation::TooLong);
+                return Err(fault.or(beyond.map(Fault::Memory)).unwrap_or(too_long));
+            }
+        }
     }
-    Ok(ops)
+    Ok(())
 }

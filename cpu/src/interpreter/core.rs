@@ -3,11 +3,15 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::{Block, Op};
-use crate::instruction::{Instruction, Level, Mnemonic, Place, Repeat};
+use super::Decoded;
+use super::blocks::decode;
+use super::chain::Chain;
+use super::executor::Executor;
+use crate::instruction::{Instruction, Level, Mnemonic, Place};
 use crate::memory::{CachedRange, RangeCache, is_canonical};
 use crate::observer::Recorder;
 use crate::ops::{Interrupted, Step};
+use crate::rare::x87;
 use crate::{Access, AddressSpace, BranchKind, Fault, Register, Registers, Stop, TurnKind, Violation};
 
 /// Why running code returns to the processor's outer loop.
@@ -25,6 +29,7 @@ pub struct Core {
     pub registers: Registers,
     /// How many more instructions may run. A block pays for all of its own before it starts.
     pub budget: i64,
+    pub chain: Chain,
     /// What the clock will read when the budget is spent.
     pub final_clock: u64,
     pub pause: Option<Pause>,
@@ -45,6 +50,7 @@ impl Core {
         Self {
             registers: Registers::default(),
             budget: 0,
+            chain: Chain::default(),
             final_clock: 0,
             pause: None,
             stepping: false,
@@ -57,70 +63,58 @@ impl Core {
         }
     }
 
-    /// Runs as much of `block` as the budget allows. Returns whether it completed without a pause.
-    #[inline(always)]
-    pub fn run_block(&mut self, block: &Block) -> bool {
-        self.run_until(&block.ops, block.end)
-    }
-
-    pub fn run_ops(&mut self, ops: &[Op]) -> bool {
-        self.run_until(ops, ops.last().map_or(self.registers.rip, |op| op.instruction.next))
-    }
-
-    #[inline(always)]
-    fn run_until(&mut self, ops: &[Op], end: u64) -> bool {
-        if self.recorder.is_on { self.run_recorded(ops) } else { self.run_together(ops, end) }
-    }
-
-    /// One at a time, so that an instruction that does not complete can take back its events.
-    #[inline(never)]
-    fn run_recorded(&mut self, ops: &[Op]) -> bool {
-        ops.iter().all(|op @ Op { instruction, .. }| {
-            self.registers.rip = instruction.address();
-            if self.recorder.is_full() {
-                self.pause = Some(Pause::Check);
-                return false;
-            }
-            self.recorder.begin_instruction();
-            let has_completed = self.run_together(std::slice::from_ref(op), instruction.next);
-            let is_far_jump = self.registers.rip != instruction.next && instruction.repeat == Repeat::Once;
-            if let Some(kind) =
-                instruction.branch.or(is_far_jump.then_some(BranchKind::IndirectJump)).filter(|_| has_completed)
-            {
-                self.recorder.turn(TurnKind::Branch(kind), instruction.next, self.registers.rip, self.budget);
-            }
-            has_completed
-        })
-    }
-
-    #[inline(always)]
-    fn run_together(&mut self, ops: &[Op], end: u64) -> bool {
-        if self.budget < ops.len() as i64 {
-            return self.spend_budget(ops);
+    /// Pays for one instruction and runs it. Returns whether it completed without a pause.
+    #[inline]
+    pub fn run_alone(&mut self, decoded: &Decoded) -> bool {
+        self.budget -= 1;
+        let has_completed = self.run_paid(decoded, 0);
+        if has_completed && self.recorder.is_on {
+            self.record_turn(decoded.instruction.turn(), decoded.instruction.next);
         }
-        self.budget -= ops.len() as i64;
-        self.registers.rip = end;
-        match ops.first().map_or(0, |first| (first.handler)(self, ops)) {
-            0 => true,
-            unfinished => self.take_back(&ops[ops.len() - unfinished..]),
+        has_completed
+    }
+
+    /// Runs an instruction that has been paid for, as have the `remaining` ones of its block.
+    #[inline(always)]
+    pub fn run_paid(&mut self, Decoded { instruction, apply, .. }: &Decoded, remaining: i64) -> bool {
+        self.registers.rip = instruction.next;
+        self.recorder.begin_instruction();
+        let cpu = &mut Executor(self);
+        let step =
+            if instruction.uses_mmx { x87::in_mmx_mode(cpu, instruction, *apply) } else { apply(cpu, instruction) };
+        step.is_ok() || self.take_back(instruction, remaining)
+    }
+
+    /// Tells the observer of the branch that has just run, if any.
+    pub fn record_turn(&mut self, kind: Option<BranchKind>, end: u64) {
+        if let Some(kind) = kind {
+            self.recorder.turn(TurnKind::Branch(kind), end, self.registers.rip, self.budget);
+        }
+        self.recorder.drain_if_full();
+    }
+
+    /// Runs up to `limit` instructions of a block, without a cache. Returns whether there was no pause.
+    pub fn decode_and_run(&mut self, limit: usize) -> bool {
+        let mut all = Vec::new();
+        match decode(&self.memory, self.registers.rip, self.level, limit, |decoded, _| all.push(decoded)) {
+            Ok(()) => all.iter().all(|decoded| self.run_alone(decoded)),
+            Err(fault) => self.fault::<()>(fault).is_ok(),
         }
     }
 
+    /// For when the budget ends inside the block at `rip`.
     #[cold]
-    fn spend_budget(&mut self, ops: &[Op]) -> bool {
-        if self.run_ops(&ops[..self.budget as usize]) {
+    pub fn spend_budget(&mut self) {
+        if self.budget == 0 || self.decode_and_run(self.budget as usize) {
             self.pause = Some(Pause::Stop(Stop::BudgetSpent));
         }
-        false
     }
 
-    /// Refunds the instructions that did not run, after the first of `rest` paused.
+    /// Refunds the instructions that did not run, after `instruction` paused.
     #[cold]
-    fn take_back(&mut self, rest: &[Op]) -> bool {
-        let instruction = &rest[0].instruction;
+    fn take_back(&mut self, instruction: &Instruction, remaining: i64) -> bool {
         let completed = !matches!(self.pause, Some(Pause::Uncached | Pause::Stop(Stop::Fault(_))));
-        self.budget += rest.len() as i64 - i64::from(completed);
-        // An instruction that pauses after completing ends its block, so `rip` is right already.
+        self.budget += remaining + i64::from(!completed);
         if !completed {
             self.registers.rip = instruction.address();
             self.recorder.cancel_instruction();

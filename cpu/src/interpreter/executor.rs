@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use super::Core;
+use crate::float::exception;
 use crate::float::sse::{self, Operation};
 use crate::instruction::{Operand, Place};
 use crate::memory::is_canonical;
@@ -193,16 +194,24 @@ impl<const HASTY: bool> Machine for Executor<'_, HASTY> {
         Ok(low.like(quotient.unwrap_or(0)))
     }
 
+    #[inline(always)]
     fn float(&mut self, operation: Operation, inputs: [u128; 3]) -> u128 {
-        operation.evaluate(inputs, self.0.registers.mxcsr, &mut self.0.raised)
+        if !HASTY {
+            return operation.evaluate(inputs, self.0.registers.mxcsr, &mut self.0.raised);
+        }
+        operation.on_host(inputs, self.registers.mxcsr).unwrap_or_else(|| {
+            self.raised = exception::ALL;
+            0
+        })
     }
 
+    #[inline(always)]
     fn finish_float(&mut self) -> Step {
-        let raised = std::mem::take(&mut self.raised);
-        if raised != 0 && sse::record(&mut self.registers.mxcsr, raised) {
-            self.fault(Fault::SimdFloat)
-        } else {
-            Ok(())
+        match std::mem::take(&mut self.raised) {
+            0 => Ok(()),
+            _ if HASTY => Err(Interrupted),
+            raised if sse::record(&mut self.registers.mxcsr, raised) => self.fault(Fault::SimdFloat),
+            _ => Ok(()),
         }
     }
 

@@ -1,81 +1,163 @@
 //! The operand forms that get handlers of their own.
 //!
-//! Such a handler overwrites the parts of the instruction that it knows with constants. The compiler
-//! then folds away every decision that the shared semantics make about them.
+//! Such a handler knows most of its instruction as constants, and the compiler folds away every decision that the
+//! shared semantics make about them. Only the rest is stored, as a [`Brief`].
 
 use crate::Register;
-use crate::instruction::Place::{Immediate, Memory, Vector};
-use crate::instruction::{Instruction, Place};
+use crate::instruction::Place::{Absent, Immediate, Memory, Vector};
+use crate::instruction::{Address, Instruction, Mnemonic, Operand, Place, Repeat};
 use crate::ops::{Condition, Width};
 use crate::semantics::Forms;
 
 /// What is known of an instruction. Its address, if any, has no segment and 64 bits.
 #[derive(Clone, Copy)]
 pub struct Form {
-    /// The place and size of the first two operands.
-    operands: [Option<(Place, u8)>; 2],
-    condition: Option<Condition>,
-    vex: Option<bool>,
+    /// The place and size of each operand.
+    operands: [(Place, u8); 3],
+    condition: Condition,
+    vex: bool,
+}
+
+/// What a [`Form`] leaves open.
+#[derive(Clone, Copy)]
+pub struct Brief {
+    /// The displacement if there is an address, and else the immediate.
+    pub value: u64,
+    /// The immediate if there is an address.
+    small: i32,
+    mnemonic: Mnemonic,
+    registers: [Register; 3],
+    base: Register,
+    index: Register,
+    scale: u8,
+    aligned: bool,
+    length: u8,
+    /// How many bytes of its block come after it.
+    distance: u8,
 }
 
 const REGISTER: Place = Place::Register;
+const NONE: (Place, u8) = (Absent, 8);
+const XMM: (Place, u8) = (Vector, 16);
+const YMM: (Place, u8) = (Vector, 32);
+
+/// Of [`Forms::Pair`], in the order of their numbers.
+const PAIRS: [(Place, Place); 5] =
+    [(REGISTER, REGISTER), (REGISTER, Memory), (Memory, REGISTER), (REGISTER, Immediate), (Memory, Immediate)];
 
 impl Form {
     /// Form number `n` of a family.
     pub const fn nth(family: Forms, n: usize) -> Option<Form> {
-        const PAIRS: [(Place, Place); 5] =
-            [(REGISTER, REGISTER), (REGISTER, Memory), (Memory, REGISTER), (REGISTER, Immediate), (Memory, Immediate)];
         const PLACES: [Place; 3] = [REGISTER, Memory, Immediate];
-        const VECTORS: [(Place, Place); 3] = [(Vector, Memory), (Memory, Vector), (Vector, Vector)];
         let size = [8, 4][n % 2];
-        Some(match (family, n) {
-            (Forms::Single, ..6) => Form { operands: [Some((PLACES[n / 2], size)), None], ..Form::ANY },
-            (Forms::Byte, 0) => Form { operands: [Some((REGISTER, 1)), None], ..Form::ANY },
-            (Forms::Bare, 0) => Form { operands: [Some((Place::Absent, 8)), None], ..Form::ANY },
-            (Forms::Pair, ..20) => Form::of(PAIRS[n % 5].0, 8 >> (n / 5), PAIRS[n % 5].1, 8 >> (n / 5)),
-            (Forms::Source, ..4) => Form::of(REGISTER, size, PLACES[n / 2], size),
-            (Forms::Narrower, ..12) => Form::of(REGISTER, size, PLACES[n / 2 % 2], 1 << (n / 4)),
-            (Forms::Address, ..2) => Form::of(REGISTER, size, Memory, 0),
-            (Forms::Shift, ..4) => Form::of(REGISTER, size, [Immediate, REGISTER][n / 2], 1),
-            (Forms::Conditional, ..16) => Form { condition: Some(Condition::ALL[n]), ..Form::ANY },
+        let (register, source) = ((REGISTER, size), (PLACES[n / 2 % 2], size));
+        let form = match (family, n) {
+            (Forms::Bare | Forms::Ignored, 0) => Form::of([]),
+            (Forms::Single, ..6) => Form::of([(PLACES[n / 2], size)]),
+            (Forms::Pair, ..20) => Form::of([(PAIRS[n % 5].0, 8 >> (n / 5)), (PAIRS[n % 5].1, 8 >> (n / 5))]),
+            (Forms::Source | Forms::Product, ..4) => Form::of([register, source]),
+            (Forms::Product, ..8) => Form::of([register, source, (Immediate, size)]),
+            (Forms::Narrower, ..12) => Form::of([register, (source.0, 1 << (n / 4))]),
+            (Forms::Address, ..2) => Form::of([register, (Memory, 0)]),
+            (Forms::Shift, ..4) => Form::of([register, ([Immediate, REGISTER][n / 2], 1)]),
+            (Forms::Triple, ..4) => Form::of([register, register, [register, (Immediate, 1)][n / 2]]).with_vex(true),
+            (Forms::JumpIf, ..16) => Form::of([(Immediate, 8)]).on(n),
+            (Forms::SetIf, ..16) => Form::of([(REGISTER, 1)]).on(n),
+            (Forms::MoveIf, ..32) => Form::of([register, register]).on(n / 2),
             (Forms::VectorMove, ..9) => {
-                let size = [16, 16, 32][n / 3];
-                Form { vex: Some(n >= 3), ..Form::of(VECTORS[n % 3].0, size, VECTORS[n % 3].1, size) }
+                let (vector, memory) = if n < 6 { (XMM, (Memory, 16)) } else { (YMM, (Memory, 32)) };
+                Form::of([[vector, memory], [memory, vector], [vector, vector]][n % 3]).with_vex(n >= 3)
             }
+            (Forms::LaneMove(size), ..5) => {
+                let other = (PLACES[n % 2], size);
+                Form::of([[XMM, other], [other, XMM], [XMM, XMM]][n / 2])
+            }
+            (Forms::Scalar(size), ..2) => Form::of([XMM, [XMM, (Memory, size)][n]]),
+            (Forms::Lanes, ..2) => Form::of([XMM, [XMM, (Memory, 16)][n]]),
+            (Forms::Lanes, ..4) => Form::of([YMM, YMM, [YMM, (Memory, 32)][n - 2]]).with_vex(true),
+            (Forms::Signs, ..2) => Form::of([(REGISTER, 4), [XMM, YMM][n]]).with_vex(n == 1),
             _ => return None,
-        })
+        };
+        Some(form)
     }
 
-    pub const ANY: Form = Form { operands: [None; 2], condition: None, vex: None };
-
-    const fn of(first: Place, first_size: u8, second: Place, second_size: u8) -> Form {
-        Form { operands: [Some((first, first_size)), Some((second, second_size))], ..Form::ANY }
+    const fn of<const N: usize>(given: [(Place, u8); N]) -> Form {
+        let mut operands = [NONE; 3];
+        operands.split_at_mut(N).0.copy_from_slice(&given);
+        Form { operands, condition: Condition::ALL[0], vex: false }
     }
 
-    #[inline(always)]
-    pub fn matches(self, i: &Instruction) -> bool {
-        let is_known =
-            |n: usize| self.operands[n].is_none_or(|known| known == (i.operands[n].place, i.operands[n].size));
-        is_known(0)
-            && is_known(1)
-            && self.condition.is_none_or(|condition| condition == i.condition)
-            && self.vex.is_none_or(|vex| vex == i.vex)
-            && i.memory.segment == Register::Zero
-            && !i.memory.narrow
+    const fn with_vex(self, vex: bool) -> Form {
+        Form { vex, ..self }
     }
 
-    /// The same instruction, with everything that this form knows spelled out.
-    #[inline(always)]
-    pub fn apply(self, mut i: Instruction) -> Instruction {
-        if let Some((place, size)) = self.operands[0] {
-            (i.operands[0].place, i.operands[0].size, i.operands[0].width) = (place, size, Width::of_size(size.into()));
+    const fn on(self, condition: usize) -> Form {
+        Form { condition: Condition::ALL[condition], ..self }
+    }
+
+    /// `None` for an instruction that no form could describe.
+    pub fn of_instruction(i: &Instruction) -> Option<Form> {
+        let operands = [0, 1, 2].map(|n| (i.operands[n].place, i.operands[n].size));
+        let is_plain = i.operands[3].place == Absent && i.memory.segment == Register::Zero && !i.memory.narrow;
+        is_plain.then_some(Form { operands, condition: i.condition, vex: i.vex })
+    }
+
+    /// All of it as one number, which is quick to compare.
+    pub const fn key(self) -> u64 {
+        let [(a, a_size), (b, b_size), (c, c_size)] = self.operands;
+        u64::from_le_bytes([a as u8, a_size, b as u8, b_size, c as u8, c_size, self.condition as u8, self.vex as u8])
+    }
+
+    /// The number in `family` of the form with these operands.
+    pub const fn number<const N: usize>(family: Forms, operands: [(Place, u8); N]) -> usize {
+        let mut n = 0;
+        while Form::nth(family, n).expect("the family has no such form").key() != Form::of(operands).key() {
+            n += 1;
         }
-        if let Some((place, size)) = self.operands[1] {
-            (i.operands[1].place, i.operands[1].size, i.operands[1].width) = (place, size, Width::of_size(size.into()));
+        n
+    }
+
+    /// The whole instruction again, which lies in a block that ends at `end`.
+    #[inline(always)]
+    pub fn complete(self, brief: &Brief, end: u64) -> Instruction {
+        let operand = |n: usize| {
+            let (place, size) = self.operands[n];
+            Operand { place, register: brief.registers[n], size, width: Width::of_size(size.into()) }
+        };
+        let &Brief { value, base, index, scale, aligned, .. } = brief;
+        let has_address = self.operands[0].0 == Memory || self.operands[1].0 == Memory || self.operands[2].0 == Memory;
+        Instruction {
+            next: end - u64::from(brief.distance),
+            immediate: if has_address { brief.small as u64 } else { value },
+            memory: Address { displacement: value, base, index, scale, aligned, ..Address::NONE },
+            mnemonic: brief.mnemonic,
+            operands: [operand(0), operand(1), operand(2), Operand::ABSENT],
+            length: brief.length,
+            condition: self.condition,
+            repeat: Repeat::Once,
+            vex: self.vex,
+            uses_mmx: false,
+            branch: None,
+            stack_width: Width::Qword,
         }
-        i.condition = self.condition.unwrap_or(i.condition);
-        i.vex = self.vex.unwrap_or(i.vex);
-        (i.memory.segment, i.memory.narrow) = (Register::Zero, false);
-        i
+    }
+}
+
+impl Brief {
+    /// `i` lies in a block that ends at `end`.
+    pub fn of(i: &Instruction, end: u64) -> Brief {
+        let has_address = i.operands.iter().any(|operand| operand.place == Memory);
+        Brief {
+            value: if has_address { i.memory.displacement } else { i.immediate },
+            small: i.immediate as i32,
+            mnemonic: i.mnemonic,
+            registers: [0, 1, 2].map(|n| i.operands[n].register),
+            base: i.memory.base,
+            index: i.memory.index,
+            scale: i.memory.scale,
+            aligned: i.memory.aligned,
+            length: i.length,
+            distance: (end - i.next) as u8,
+        }
     }
 }

@@ -1,105 +1,175 @@
 //! Handlers: the functions that run decoded instructions.
-//!
-//! Each handler ends by calling the next one, which the optimiser turns into a jump. Blocks are short,
-//! so the stack stays shallow even where it does not.
+
+use std::marker::PhantomData;
 
 use super::Core;
+use super::chain::leave;
 use super::executor::{Cpu, Executor};
 use super::forms::Form;
+use super::pairs::Roles;
+use super::threaded::{Block, Code, Cursor, Handler};
+use crate::BranchKind;
 use crate::instruction::Instruction;
 use crate::ops::Step;
-use crate::rare::{self, Rare, x87};
-use crate::semantics::{self, Meaning, Tier};
+use crate::rare::{self, Rare};
+use crate::semantics::{self, Forms, Meaning, Tier, rows};
 
-/// Runs all of the ops. Returns zero, or how many were left when the first of those paused.
-pub type Handler = fn(&mut Core, &[Op]) -> usize;
+/// Does what an instruction means, whatever its form and whatever happens.
+pub type Apply = fn(&mut Cpu, &Instruction) -> Step;
 
 /// An instruction that is ready to run.
 #[derive(Clone, Copy)]
-pub struct Op {
-    pub handler: Handler,
+pub struct Decoded {
     pub instruction: Instruction,
+    pub apply: Apply,
+    /// Whether the JIT can compile it.
+    pub is_common: bool,
 }
 
-impl Op {
+/// The handler for one form of an instruction.
+#[derive(Clone, Copy)]
+pub struct Quick {
+    pub handler: Handler,
+    pub roles: Roles,
+}
+
+impl Decoded {
     /// `None` if nothing implements the instruction.
-    pub fn new(instruction: Instruction) -> Option<Op> {
-        let handler = match instruction.is_ordinary() {
-            true => semantics::look_up(&instruction, Handlers).or_else(|| rare::look_up(&instruction, Handlers)),
-            false => rare::look_up(&instruction, Handlers).or_else(|| semantics::look_up(&instruction, Handlers)),
-        };
-        Some(Op { handler: handler?, instruction })
+    #[inline]
+    pub fn new(instruction: Instruction) -> Option<(Decoded, Option<Quick>)> {
+        let common = || semantics::look_up(&instruction, Handlers);
+        let rare = || Some((rare::look_up(&instruction, Handlers)?, None));
+        let compiled = instruction.is_ordinary().then(common).flatten();
+        let (apply, quick) = compiled.or_else(rare).or_else(common)?;
+        Some((Decoded { instruction, apply, is_common: compiled.is_some() }, quick))
     }
 }
 
 struct Handlers;
 
 impl Tier for Handlers {
-    type Output = Handler;
+    type Output = (Apply, Option<Quick>);
 
-    fn accept<R: Meaning>(self, i: &Instruction) -> Handler {
+    fn accept<R: Meaning>(self, i: &Instruction) -> Self::Output {
+        let key = match R::FORMS {
+            Forms::Any => None,
+            Forms::Ignored => Some(const { Special::<R, 0>::KEY }),
+            _ => Form::of_instruction(i).map(Form::key),
+        };
         macro_rules! try_forms {
             ($($n:literal)*) => {$(
-                if const { Form::nth(R::FORMS, $n).is_some() } && form::<R, $n>().matches(i) {
-                    return specialised::<R, $n>;
+                if const { Form::nth(R::FORMS, $n).is_some() } && key == Some(Special::<R, $n>::KEY) {
+                    let roles = const { Roles::of(R::ID, $n) };
+                    return (thorough::<R>, Some(Quick { handler: Special::<R, $n>::run, roles }));
                 }
             )*};
         }
-        try_forms!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19);
-        general::<R>
+        try_forms!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
+        (thorough::<R>, None)
     }
 }
 
 impl rare::Tier for Handlers {
-    type Output = Handler;
+    type Output = Apply;
 
-    fn accept<R: Rare>(self) -> Handler {
-        |core, ops| run_first(core, ops, R::apply)
-    }
-}
-
-#[inline(always)]
-fn form<R: Meaning, const N: usize>() -> Form {
-    const { Form::nth(R::FORMS, N) }.unwrap_or(Form::ANY)
-}
-
-fn specialised<R: Meaning, const N: usize>(core: &mut Core, ops: &[Op]) -> usize {
-    let [op, rest @ ..] = ops else { return 0 };
-    match R::apply(&mut Executor::<true>(core), &form::<R, N>().apply(op.instruction)) {
-        Ok(()) => run_rest(core, rest),
-        Err(_) => start_again::<R>(core, ops),
-    }
-}
-
-#[cold]
-#[inline(never)]
-fn start_again<R: Meaning>(core: &mut Core, ops: &[Op]) -> usize {
-    general::<R>(core, ops)
-}
-
-fn general<R: Meaning>(core: &mut Core, ops: &[Op]) -> usize {
-    run_first(core, ops, |cpu, i| R::apply(cpu, i))
-}
-
-/// Shared by all handlers that are not specialised, which keeps them small.
-#[inline(always)]
-fn run_first(core: &mut Core, ops: &[Op], apply: fn(&mut Cpu, &Instruction) -> Step) -> usize {
-    let [op, rest @ ..] = ops else { return 0 };
-    match run_one(core, &op.instruction, apply) {
-        Ok(()) => run_rest(core, rest),
-        Err(_) => ops.len(),
+    fn accept<R: Rare>(self) -> Apply {
+        R::apply
     }
 }
 
 #[inline(never)]
-fn run_one(core: &mut Core, i: &Instruction, apply: fn(&mut Cpu, &Instruction) -> Step) -> Step {
-    if i.uses_mmx { x87::in_mmx_mode(&mut Executor(core), i, apply) } else { apply(&mut Executor(core), i) }
+fn thorough<R: Meaning>(cpu: &mut Cpu, i: &Instruction) -> Step {
+    R::apply(cpu, i)
 }
 
-#[inline(always)]
-fn run_rest(core: &mut Core, rest: &[Op]) -> usize {
-    match rest {
-        [next, ..] => (next.handler)(core, rest),
-        [] => 0,
+/// Row `R` in its form number `N`.
+pub struct Special<R, const N: usize>(PhantomData<R>);
+
+/// An instruction whose form is known.
+pub trait Specialised {
+    /// Runs the usual case. Otherwise it changes nothing, and returns false.
+    fn attempt(core: &mut Core, op: Cursor, block: &Block) -> bool;
+    /// Goes on after that has succeeded...
+    fn go_on<'a>(core: &mut Core, op: Cursor<'a>, block: &'a Block, code: &'a Code) -> &'a Block;
+    /// ...or failed.
+    fn start_again<'a>(core: &mut Core, op: Cursor<'a>, block: &'a Block, code: &'a Code) -> &'a Block;
+
+    #[inline(always)]
+    fn run<'a>(core: &mut Core, op: Cursor<'a>, block: &'a Block, code: &'a Code) -> &'a Block {
+        match Self::attempt(core, op, block) {
+            true => Self::go_on(core, op, block, code),
+            false => Self::start_again(core, op, block, code),
+        }
     }
+}
+
+impl<R: Meaning, const N: usize> Special<R, N> {
+    const FORM: Option<Form> = Form::nth(R::FORMS, N);
+    const KEY: u64 = if let Some(form) = Self::FORM { form.key() } else { u64::MAX };
+    const BRANCH: Option<BranchKind> = {
+        let is_direct = matches!(R::FORMS, Forms::Single) && N >= 4;
+        match R::ID {
+            rows::Jo::ID => Some(BranchKind::Conditional),
+            rows::Jmp::ID => Some(if is_direct { BranchKind::Jump } else { BranchKind::IndirectJump }),
+            rows::Call::ID => Some(if is_direct { BranchKind::Call } else { BranchKind::IndirectCall }),
+            rows::Ret::ID => Some(BranchKind::Return),
+            _ => None,
+        }
+    };
+
+    #[inline(always)]
+    fn instruction(op: Cursor, block: &Block) -> Instruction {
+        let mut instruction = Self::FORM.expect("it was chosen for its form").complete(&op.op().brief, block.end());
+        instruction.next = if Self::BRANCH.is_some() { block.end() } else { instruction.next };
+        instruction
+    }
+}
+
+impl<R: Meaning, const N: usize> Specialised for Special<R, N> {
+    #[inline]
+    fn attempt(core: &mut Core, op: Cursor, block: &Block) -> bool {
+        if Self::BRANCH == Some(BranchKind::Conditional) {
+            core.registers.rip = block.end();
+        }
+        R::apply(&mut Executor::<true>(core), &Self::instruction(op, block)).is_ok()
+    }
+
+    #[inline(always)]
+    fn go_on<'a>(core: &mut Core, op: Cursor<'a>, block: &'a Block, code: &'a Code) -> &'a Block {
+        if Self::BRANCH.is_some() { leave(Self::BRANCH, core, block, code) } else { op.next().run(core, block, code) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn start_again<'a>(core: &mut Core, op: Cursor<'a>, block: &'a Block, code: &'a Code) -> &'a Block {
+        let has_completed = complete(core, op, block, const { &Self::FORM }, thorough::<R>);
+        if has_completed { Self::go_on(core, op, block, code) } else { block }
+    }
+}
+
+/// Apart from the handlers, so that the instruction on its stack does not keep them from ending in a jump.
+#[inline(never)]
+fn complete(core: &mut Core, op: Cursor, block: &Block, form: &Option<Form>, apply: Apply) -> bool {
+    let instruction = form.expect("it was chosen for its form").complete(&op.op().brief, block.end());
+    core.run_paid(&Decoded { instruction, apply, is_common: true }, op.remaining(block))
+}
+
+/// For an instruction that has no handler of its own.
+pub fn general<'a, const IS_LAST: bool>(
+    core: &mut Core,
+    op: Cursor<'a>,
+    block: &'a Block,
+    code: &'a Code,
+) -> &'a Block {
+    match core.run_paid(&code.details[op.op().brief.value as usize], op.remaining(block)) {
+        false => block,
+        true if IS_LAST => leave(block.branch, core, block, code),
+        true => op.next().run(core, block, code),
+    }
+}
+
+/// Follows the last instruction of a block that was cut short.
+pub fn run_on<'a>(core: &mut Core, _: Cursor<'a>, block: &'a Block, code: &'a Code) -> &'a Block {
+    core.registers.rip = block.end();
+    leave(None, core, block, code)
 }

@@ -1,15 +1,22 @@
 //! The interpreter: the reference, the tier for cold code, and the single-stepper.
 
 mod blocks;
+mod chain;
 mod core;
 mod executor;
 mod forms;
 mod handlers;
+mod pairs;
+mod threaded;
+
+use std::rc::{Rc, Weak};
 
 pub use self::core::{Core, Pause};
-pub use blocks::{Block, BlockCache, BlockId, decode_block};
+pub use blocks::BlockCache;
+pub use chain::SAMPLE_PERIOD;
 pub use executor::{Cpu, quotient};
-pub use handlers::Op;
+pub use handlers::Decoded;
+pub use threaded::{Block, BlockId};
 
 use crate::{Level, Stop};
 
@@ -41,7 +48,7 @@ impl Interpreter {
         }
         let Interpreter { core, blocks, .. } = self;
         core.catch_up_ranges();
-        if blocks.is_mostly_dead() {
+        if blocks.is_worn_out() {
             *blocks = BlockCache::new(&core.memory);
         }
         blocks.catch_up(core)
@@ -68,13 +75,18 @@ impl Interpreter {
         }
     }
 
+    /// The cache with this identity, unless it has been given up.
+    pub fn cache(&self, identity: &Weak<()>) -> Option<&BlockCache> {
+        std::iter::once(&self.blocks).chain(&self.parked).find(|cache| Rc::as_ptr(&cache.identity) == identity.as_ptr())
+    }
+
     /// Runs until the core pauses.
     pub fn run(&mut self) {
-        let mut next = self.blocks.find(&mut self.core);
-        while let Some(id) = next
-            && self.core.run_block(&self.blocks[id])
-        {
-            next = self.blocks.successor(id, &mut self.core);
+        let Interpreter { core, blocks, .. } = self;
+        core.chain.least_depth = i64::MIN;
+        let mut next = blocks.find(core);
+        while let Some(last) = next.and_then(|id| blocks.run(id, core, true)) {
+            next = blocks.successor(last, blocks[last].branch, core).map(|(id, _)| id);
         }
     }
 
@@ -82,10 +94,10 @@ impl Interpreter {
     pub fn run_uncached(&mut self) {
         let core = &mut self.core;
         core.stepping = true;
-        match decode_block(&core.memory, core.registers.rip, core.level, 1) {
-            _ if core.budget == 0 => core.pause = Some(Pause::Stop(Stop::BudgetSpent)),
-            Ok(ops) => drop(core.run_ops(&ops)),
-            Err(fault) => core.pause = Some(Pause::Stop(Stop::Fault(fault))),
+        if core.budget == 0 {
+            core.pause = Some(Pause::Stop(Stop::BudgetSpent));
+        } else {
+            core.decode_and_run(1);
         }
         core.stepping = false;
     }

@@ -4,7 +4,7 @@
 use super::translations::Code;
 use super::{Context, PAUSED};
 use crate::BranchKind;
-use crate::interpreter::{BlockId, Pause};
+use crate::interpreter::{BlockId, Interpreter, Pause, SAMPLE_PERIOD};
 
 /// How much of the host's stack guest calls may use. Beyond that, all of them return and start afresh.
 const STACK_ALLOWANCE: usize = 256 << 10;
@@ -24,7 +24,10 @@ pub enum Arrival {
 pub extern "C" fn interpret(context: &mut Context, address: u64, arrival: Arrival) -> u64 {
     context.interpreter.core.registers.rip = address;
     if arrival == Arrival::ByJump {
-        context.jit.translations.note_target(context.exchange.jump_origin, address);
+        context.jit.translations.note_target(context.exchange.jump_origin, address, 1);
+    }
+    if arrival == Arrival::Retreat {
+        context.sample();
     }
     if stack_position() <= context.exchange.stack_limit {
         context.interpreter.core.pause = Some(Pause::Check);
@@ -49,11 +52,14 @@ impl Context {
     /// Runs until the core pauses.
     pub fn run(&mut self) {
         self.exchange.stack_limit = stack_position().saturating_sub(STACK_ALLOWANCE as u64);
+        self.ration();
         while self.interpreter.core.pause.is_none() {
             if let Some(code) = self.interpret_function(true) {
                 self.enter(code);
             }
+            self.replenish();
         }
+        self.restore_budget();
     }
 
     /// Runs compiled code until the guest's function returns or the core pauses.
@@ -72,56 +78,67 @@ impl Context {
 
     /// Interprets until the guest's current function returns, the core pauses, or the function comes to
     /// compiled code, which is then returned.
-    fn interpret_function(&mut self, mut may_enter: bool) -> Option<Code> {
+    fn interpret_function(&mut self, may_enter: bool) -> Option<Code> {
+        let chain = &mut self.interpreter.core.chain;
+        let outer = std::mem::replace(&mut chain.least_depth, chain.depth);
+        let code = self.follow_blocks(may_enter);
+        let chain = &mut self.interpreter.core.chain;
+        chain.depth = std::mem::replace(&mut chain.least_depth, outer);
+        code
+    }
+
+    #[inline(always)]
+    fn follow_blocks(&mut self, mut may_enter: bool) -> Option<Code> {
         let mut id = self.interpreter.blocks.find(&mut self.interpreter.core)?;
-        // Calls made since then that have not returned.
-        let mut depth = 0u64;
         // Regions start where a function or a loop does, or where compiled code left off.
-        let mut is_start = may_enter;
+        let mut arrivals = 1;
         loop {
-            if may_enter && let Some(code) = self.code_for(id, is_start) {
-                if depth == 0 {
-                    self.jit.translations.set_jump_entry(self.interpreter.core.registers.rip, code);
+            if may_enter && let Some(code) = self.code_for(id, arrivals) {
+                let chain = &mut self.interpreter.core.chain;
+                if chain.depth == chain.least_depth {
                     return Some(code);
                 }
+                chain.depth -= 1;
                 self.enter(code);
-                (depth, is_start) = (depth - 1, false);
-                if self.interpreter.core.pause.is_some() {
+                let Interpreter { core, blocks, .. } = &mut self.interpreter;
+                if core.pause.is_some() {
                     return None;
                 }
-                id = self.interpreter.blocks.find(&mut self.interpreter.core)?;
+                (id, arrivals) = (blocks.successor(id, Some(BranchKind::Return), core)?.0, 0);
                 continue;
             }
-            let (core, block) = (&mut self.interpreter.core, &self.interpreter.blocks[id]);
-            if core.pause.is_some() || !core.run_block(block) {
+            let Interpreter { core, blocks, .. } = &mut self.interpreter;
+            if core.pause.is_some() {
                 return None;
             }
-            let address = core.registers.rip;
-            let exits = &mut self.jit.translations.profile(id).exits[usize::from(address != block.end)];
-            *exits = exits.saturating_add(1);
-            is_start = address < block.end || !may_enter;
-            may_enter = true;
-            match block.branch {
-                Some(BranchKind::Call | BranchKind::IndirectCall) => (depth, is_start) = (depth + 1, true),
-                Some(BranchKind::Return) => (depth, is_start) = (depth.checked_sub(1)?, false),
-                Some(BranchKind::IndirectJump) => self.jit.translations.note_target(id, address),
-                _ => {}
+            let last = blocks.run(id, core, may_enter && !self.jit.is_eager)?;
+            if core.chain.depth < core.chain.least_depth {
+                return None;
             }
-            id = self.interpreter.blocks.successor(id, core)?;
+            let (block, branch, address) = (&blocks[last], blocks[last].branch, core.registers.rip);
+            let is_sample = block.exits[block.way_to(address)].get().is_multiple_of(SAMPLE_PERIOD);
+            let seen = if is_sample { SAMPLE_PERIOD } else { 0 };
+            arrivals = match branch {
+                _ if !may_enter => 1,
+                Some(BranchKind::Call | BranchKind::IndirectCall) => seen,
+                Some(BranchKind::Return) => 0,
+                _ => seen * u32::from(address < block.end()),
+            };
+            let was_guessed;
+            ((id, was_guessed), may_enter) = (blocks.successor(last, branch, core)?, true);
+            if branch == Some(BranchKind::IndirectJump) && (is_sample || !was_guessed) {
+                self.jit.translations.note_target(last, address, seen.max(1));
+            }
         }
     }
 
-    /// The region that starts with a block, if there is one and the budget allows it.
+    /// The region that starts with a block, if there is one.
     #[inline(always)]
-    fn code_for(&mut self, id: BlockId, is_start: bool) -> Option<Code> {
-        let profile = self.jit.translations.profile(id);
-        if profile.code == 0 {
-            if !is_start && !self.jit.is_eager {
-                return None;
-            }
-            self.warm(id);
+    fn code_for(&mut self, id: BlockId, arrivals: u32) -> Option<Code> {
+        if !self.interpreter.blocks[id].is_diverted() && (arrivals > 0 || self.jit.is_eager) {
+            self.warm(id, arrivals);
         }
-        let (profile, core) = (self.jit.translations.profile(id), &self.interpreter.core);
-        (profile.code != 0 && core.budget >= profile.size.into()).then_some(profile.code)
+        let block = &self.interpreter.blocks[id];
+        block.is_diverted().then(|| self.jit.translations.code_at(block.start(), id))
     }
 }

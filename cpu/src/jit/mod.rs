@@ -9,15 +9,18 @@ mod compiler;
 mod dispatch;
 mod emit;
 mod region;
+mod sampling;
 mod schedule;
 mod sites;
 mod stubs;
 mod translations;
 
+use self::sampling::Sampler;
 use self::schedule::Workshop;
 use self::sites::Site;
 use self::stubs::Stubs;
 use self::translations::{Code, Translations};
+use crate::Placement;
 use crate::interpreter::{BlockId, Interpreter};
 use crate::memory::{Bookmark, CachedRange};
 
@@ -27,7 +30,7 @@ const PAUSED: u64 = 1 << 63;
 const MAX_SITES: usize = if cfg!(debug_assertions) { 1 << 16 } else { 1 << 19 };
 
 /// Everything that compiled code can reach, at fixed offsets from one pointer.
-#[repr(C)]
+#[repr(C, align(64))]
 pub struct Context {
     pub interpreter: Interpreter,
     exchange: Exchange,
@@ -45,6 +48,8 @@ struct Exchange {
     site: u64,
     next_code: Code,
     jump_origin: BlockId,
+    /// The entry of the region that was last left by a jump or a retreat.
+    region_left: BlockId,
     answer: bool,
     values: [u128; 3],
 }
@@ -62,10 +67,13 @@ struct Jit {
     is_full: bool,
     /// Whether the regions record events. They must all go when that changes.
     is_observed: bool,
+    sampler: Sampler,
     sites: Vec<Site>,
     filled_slots: Vec<usize>,
     revocations: Bookmark,
     switch_tables: Vec<Box<[u16]>>,
+    /// Kept only once someone has asked.
+    placements: Option<Vec<Placement>>,
 }
 
 impl Context {
@@ -78,10 +86,12 @@ impl Context {
             has_tried: false,
             is_full: false,
             is_observed: false,
+            sampler: Sampler::default(),
             sites: Vec::new(),
             filled_slots: Vec::new(),
             revocations: Bookmark::default(),
             switch_tables: Vec::new(),
+            placements: None,
         };
         // The slots are too large for the stack, and cost nothing while they are untouched.
         let mut context = Box::<Context>::new_zeroed();
@@ -95,6 +105,10 @@ impl Context {
         }
     }
 
+    pub fn take_placements(&mut self) -> Vec<Placement> {
+        self.jit.placements.replace(Vec::new()).unwrap_or_default()
+    }
+
     /// Brings every cache in line with the address space. No compiled code may be running.
     pub fn catch_up(&mut self) {
         let changed = self.interpreter.catch_up();
@@ -102,6 +116,12 @@ impl Context {
         let is_observed = self.interpreter.core.recorder.is_on;
         if std::mem::take(&mut jit.is_full) | (std::mem::replace(&mut jit.is_observed, is_observed) != is_observed) {
             jit.workshop.iter_mut().for_each(Workshop::evict);
+            for translations in jit.parked.iter().chain([&jit.translations]) {
+                self.interpreter
+                    .cache(translations.owner())
+                    .into_iter()
+                    .for_each(|blocks| translations.abandon(blocks));
+            }
             jit.filled_slots.drain(..).for_each(|site| self.slots[site].length = 0);
             (jit.translations, jit.parked, jit.sites, jit.switch_tables) =
                 (Translations::new(blocks), Vec::new(), Vec::new(), Vec::new());

@@ -9,12 +9,15 @@ use super::region::{Region, Scope};
 use super::sites::Site;
 use super::stubs::Stubs;
 use super::{Context, MAX_SITES};
+use crate::Placement;
 use crate::interpreter::{BlockId, Pause};
 
 /// A block is worth compiling after this many arrivals, if nothing hotter is waiting.
 const HOT: u32 = 512;
 /// Once it is, the compiler is looked after at every so many more.
 const POLL_INTERVAL: u32 = 64;
+/// Four samples make a region hot again. Each further version takes twice as many.
+const SAMPLE_HEAT: u32 = HOT / 2;
 /// With a second job waiting, the compiler never idles.
 const MAX_JOBS: usize = 2;
 
@@ -44,13 +47,24 @@ impl Workshop {
 }
 
 impl Context {
-    /// Counts an arrival at a block that is not compiled.
+    /// Adds to what would be gained by compiling a region that starts with a block.
     #[inline(always)]
-    pub(super) fn warm(&mut self, id: BlockId) {
-        let profile = self.jit.translations.profile(id);
-        profile.heat = profile.heat.saturating_add(1);
-        if self.jit.is_eager || profile.heat >= HOT && profile.heat.is_multiple_of(POLL_INTERVAL) {
-            self.propose(id);
+    pub(super) fn warm(&mut self, id: BlockId, gain: u32) {
+        let heat = &self.interpreter.blocks[id].heat;
+        let (old, new) = (heat.get(), heat.get().saturating_add(gain));
+        heat.set(new);
+        if self.jit.is_eager || new >= HOT && old / POLL_INTERVAL != new / POLL_INTERVAL {
+            // It moves up among the candidates whenever its leading three bits change.
+            self.propose(id, self.jit.is_eager || old ^ new > new >> 3);
+        }
+    }
+
+    /// Counts a sample towards compiling a region again, with more care and all that has been learnt since.
+    pub(super) fn credit(&mut self, entry: BlockId) {
+        self.collect(false);
+        if !self.jit.is_eager {
+            let versions = self.jit.translations.profile(entry).versions;
+            self.warm(entry, SAMPLE_HEAT >> versions.min(8));
         }
     }
 
@@ -60,16 +74,15 @@ impl Context {
         if profile.code == 0 || profile.first_site as usize > site {
             return true;
         }
+        profile.has_bad_habits = true;
         // A miss costs about as much as interpreting eight instructions, of the region's many.
-        profile.heat = profile.heat.saturating_add((8 * misses).div_ceil(profile.size.into()));
-        if profile.heat >= HOT {
-            self.propose(entry);
-        }
+        let gain = (8 * misses).div_ceil(profile.size.into());
+        self.warm(entry, gain);
         false
     }
 
     #[cold]
-    fn propose(&mut self, id: BlockId) {
+    fn propose(&mut self, id: BlockId, is_hotter: bool) {
         if self.jit.workshop.is_none() && !std::mem::replace(&mut self.jit.has_tried, true) {
             (self.jit.workshop, self.exchange.stubs) =
                 Workshop::open(std::ptr::from_mut(self).expose_provenance() as u64)
@@ -77,8 +90,8 @@ impl Context {
         }
         let translations = &mut self.jit.translations;
         translations.unlinked = self.exchange.stubs.arrive;
-        if !std::mem::replace(&mut translations.profile(id).is_candidate, true) {
-            translations.candidates.push(id);
+        if is_hotter {
+            translations.candidates.push((self.interpreter.blocks[id].heat.get(), id));
         }
         self.collect(false);
         while self.jit.workshop.as_ref().is_some_and(|shop| shop.owners.len() < MAX_JOBS)
@@ -92,30 +105,30 @@ impl Context {
     /// A block that is part of a job under way must wait: the new region may leave it cold.
     fn take_hottest(&mut self) -> Option<BlockId> {
         let translations = &mut self.jit.translations;
-        let mut candidates = std::mem::take(&mut translations.candidates);
-        let threshold = if self.jit.is_eager { 0 } else { HOT };
-        candidates.retain(|&id| {
-            let profile = translations.profile(id);
-            profile.is_candidate &=
-                profile.heat >= threshold && profile.jobs == 0 && !profile.has_failed && !profile.has_changed;
-            profile.is_candidate
-        });
-        let hottest = candidates.iter().copied().max_by_key(|&id| translations.profile(id).heat);
-        translations.candidates = candidates;
-        hottest
+        while let Some((heat, id)) = translations.candidates.pop() {
+            let (block, profile) = (&self.interpreter.blocks[id], translations.profile(id));
+            if block.is_alive() && block.heat.get() >= heat && profile.jobs == 0 && !profile.has_failed {
+                return Some(id);
+            }
+        }
+        None
     }
 
     fn submit(&mut self, entry: BlockId) {
         let translations = &mut self.jit.translations;
-        let is_waiting = translations.candidates.len() > 1 && translations.profile(entry).code == 0;
-        let scope = if self.jit.is_eager {
-            Scope::Unseen
-        } else if is_waiting {
-            Scope::Frugal
-        } else {
-            Scope::Whole
+        let old = translations.profile(entry).clone();
+        let scope = match old.code {
+            _ if self.jit.is_eager => Scope::Unseen,
+            0 => Scope::Frugal,
+            _ => Scope::Whole,
         };
         let region = Region::grow(entry, &mut self.interpreter, translations, scope);
+        let profile = translations.profile(entry);
+        (profile.versions, profile.has_bad_habits) = (old.versions.saturating_add(1), false);
+        if old.code != 0 && old.versions > 1 && !old.has_bad_habits && region.size <= old.size.into() {
+            self.interpreter.blocks[entry].heat.set(0);
+            return;
+        }
         region.nodes.iter().for_each(|node| translations.profile(node.block).jobs += 1);
         if let Some(shop) = &mut self.jit.workshop {
             shop.owners.push_back(translations.owner().clone());
@@ -144,16 +157,17 @@ impl Context {
     fn install(&mut self, Compiled { job: Job { region, .. }, code, first_site, sites }: Compiled, owner: &Weak<()>) {
         let jit = &mut self.jit;
         let mut all = std::iter::once(&mut jit.translations).chain(&mut jit.parked);
-        let Some((translations, shop)) =
-            all.find(|translations| translations.owner().ptr_eq(owner)).zip(jit.workshop.as_mut())
+        let translations = all.find(|translations| translations.owner().ptr_eq(owner));
+        let (Some(translations), Some(blocks), Some(shop)) =
+            (translations, self.interpreter.cache(owner), jit.workshop.as_mut())
         else {
             return;
         };
         let mut is_stale = false;
         for node in &region.nodes {
-            let profile = translations.profile(node.block);
-            (profile.jobs, profile.heat) = (profile.jobs - 1, 0);
-            is_stale |= profile.has_changed;
+            translations.profile(node.block).jobs -= 1;
+            blocks[node.block].heat.set(0);
+            is_stale |= !blocks[node.block].is_alive();
         }
         translations.profile(region.entry).has_failed = code.is_none();
         let Some(code) = code.filter(|_| !is_stale) else { return };
@@ -169,7 +183,12 @@ impl Context {
         }
         let profile = translations.profile(region.entry);
         (profile.size, profile.first_site) = (region.size as u16, first_site as u32);
-        translations.set_code(region.entry, region.nodes[0].start.address, address);
+        translations.set_code(region.entry, address, blocks);
+        if let Some(placements) = &mut jit.placements {
+            let guest = region.nodes[0].start.address;
+            let mapping = self.interpreter.core.memory.region_at(guest).cloned();
+            placements.push(Placement { host: address..address + code.len() as u64, guest, mapping });
+        }
         jit.switch_tables.extend(region.switch.map(|switch| switch.cases));
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Context, PAUSED};
 use crate::float::sse::{self, Operation};
-use crate::interpreter::{BlockId, Op, Pause, quotient};
+use crate::interpreter::{BlockId, Decoded, Pause, quotient};
 use crate::memory::CachedRange;
 use crate::ops::Condition;
 use crate::{ADDRESS_LIMIT, Access};
@@ -22,8 +22,14 @@ pub enum Site {
         signed: bool,
     },
     Float(Operation),
+    /// The observer's buffers are full.
+    Drain,
+    /// The region that starts at this block has found that `mxcsr` is not in its plain mode.
+    OddMode {
+        entry: BlockId,
+    },
     Interpret {
-        op: Box<Op>,
+        ops: Box<[Decoded]>,
         unpaid: i64,
     },
 }
@@ -42,12 +48,27 @@ pub struct Reach {
     pub misses: u32,
 }
 
+impl Reach {
+    pub fn new(
+        instruction: u64,
+        entry: BlockId,
+        offsets: Range<i64>,
+        access: Access,
+        lookup: Lookup,
+        habit: Habit,
+    ) -> Self {
+        Reach { instruction, entry, offsets, access, lookup, habit, misses: 0 }
+    }
+}
+
 /// Where a check finds its range.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lookup {
     /// In the site's own slot, which holds the range of base values that pass. Its start is negated,
     /// which saves the check an instruction.
     Slot,
+    /// The same, but it is kept however often threads take turns with it.
+    Stack,
     /// The base is fixed, so the slot need only say whether it passes, and where it is on the host.
     Constant,
     /// In the interpreter's table.
@@ -84,20 +105,28 @@ pub extern "C" fn assist(context: &mut Context) {
             let is_delicate = sse::unmasked(*mxcsr) != 0 && raised & (sse::unmasked(*mxcsr) | !*mxcsr as u8) != 0;
             !is_delicate && !operation.has_denormal_result(values[0]) && !sse::record(mxcsr, raised)
         }
+        Site::Drain => {
+            core.recorder.drain_if_full();
+            true
+        }
+        Site::OddMode { entry } => {
+            context.jit.translations.profile(entry).has_met_odd_mode = true;
+            context.blame(entry, site, MISSES_TOLERATED)
+        }
         Site::Unused | Site::Interpret { .. } => false,
     };
 }
 
-/// Runs an instruction that is not compiled. Returns [`PAUSED`] unless the next one follows.
-pub extern "C" fn interpret_one(context: &mut Context, site: usize) -> u64 {
+/// Runs instructions that are not compiled. Returns [`PAUSED`] unless the next one follows.
+pub extern "C" fn interpret_some(context: &mut Context, site: usize) -> u64 {
     let core = &mut context.interpreter.core;
-    let Site::Interpret { op, unpaid } = &context.jit.sites[site] else { return PAUSED };
+    let Site::Interpret { ops, unpaid } = &context.jit.sites[site] else { return PAUSED };
     core.budget -= unpaid;
-    if !core.run_ops(std::slice::from_ref(op)) || core.registers.rip != op.instruction.next {
+    if !ops.iter().all(|op| core.run_alone(op) && core.registers.rip == op.instruction.next) {
         core.pause.get_or_insert(Pause::Check);
         return PAUSED;
     }
-    core.budget += unpaid + 1;
+    core.budget += unpaid + ops.len() as i64;
     context.revoke_slots();
     0
 }
@@ -109,8 +138,10 @@ impl Context {
         let Site::Memory(reach) = &mut self.jit.sites[site] else { return false };
         let (first, size) = (reach.offsets.start as u64, (reach.offsets.end - reach.offsets.start) as u64);
         let found = match reach.lookup {
-            Lookup::Constant => CachedRange::find(&mut core.memory, base.wrapping_add(first), size, reach.access),
-            _ => core.direct(base.wrapping_add(first), size as usize, reach.access),
+            Lookup::Constant | Lookup::Stack => {
+                CachedRange::find(&mut core.memory, base.wrapping_add(first), size, reach.access)
+            }
+            Lookup::Slot | Lookup::Table => core.direct(base.wrapping_add(first), size as usize, reach.access),
         };
         let habit = match found {
             None => Habit::Refused,
@@ -125,7 +156,10 @@ impl Context {
                     self.jit.filled_slots.push(site);
                 }
                 // A range that has only grown is no sign of roaming.
-                if old.length == 0 || old.start.wrapping_neg().wrapping_sub(start) < length {
+                if old.length == 0
+                    || reach.lookup == Lookup::Stack
+                    || old.start.wrapping_neg().wrapping_sub(start) < length
+                {
                     return true;
                 }
                 Habit::Roaming
@@ -147,10 +181,14 @@ impl Context {
     /// space, before compiled code goes on.
     #[inline]
     pub(super) fn revoke_slots(&mut self) {
-        let revocations = &self.interpreter.core.memory.revocations;
-        if revocations.is_read(&self.jit.revocations) {
-            return;
+        if !self.interpreter.core.memory.revocations.is_read(&self.jit.revocations) {
+            self.empty_revoked_slots();
         }
+    }
+
+    #[cold]
+    fn empty_revoked_slots(&mut self) {
+        let revocations = &self.interpreter.core.memory.revocations;
         let revoked = revocations.since(&self.jit.revocations);
         self.jit.filled_slots.retain(|&site| {
             let slot = &mut self.slots[site];

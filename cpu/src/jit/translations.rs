@@ -1,21 +1,21 @@
 //! What the JIT knows about the code of one address space: how it runs, and where it is compiled.
 
 use std::cell::Cell;
+use std::collections::BinaryHeap;
 use std::rc::{Rc, Weak};
 
 use rustc_hash::FxHashMap;
 
 use super::sites::Habit;
 use crate::interpreter::{BlockCache, BlockId};
-use crate::ops::{Bits, Int, Width};
 
-pub const JUMP_TABLE_SIZE: usize = 4096;
+pub const JUMP_TABLE_SIZE: usize = 8192;
 const MAX_TARGETS: usize = 512;
 
 /// The host address of a region's function.
 pub type Code = u64;
 
-/// What has been seen of one block. The interpreter reads this for each block that it runs, so it is small.
+/// What is known of one block.
 #[derive(Clone, Default)]
 pub struct Profile {
     /// The region that starts here, or zero.
@@ -24,15 +24,14 @@ pub struct Profile {
     pub size: u16,
     /// The number of that region's first site.
     pub first_site: u32,
-    /// How much would be gained by compiling a region that starts here.
-    pub heat: u32,
-    /// How often the block fell through, and how often it branched.
-    pub exits: [u32; 2],
-    pub is_candidate: bool,
+    /// How often a region has been grown from here.
+    pub versions: u8,
+    /// Whether the present one has checks that keep missing.
+    pub has_bad_habits: bool,
+    /// Whether a region from here has found `mxcsr` in a mode that it did not expect.
+    pub has_met_odd_mode: bool,
     /// Whether the host could not compile the region that starts here.
     pub has_failed: bool,
-    /// Whether the block's bytes are no longer what was decoded.
-    pub has_changed: bool,
     /// How many regions that contain the block are being compiled.
     pub jobs: u16,
     /// Whether any region contains it.
@@ -51,22 +50,20 @@ impl JumpEntry {
     /// No branch gets as far as looking for this address, which is not canonical.
     const VACANT: JumpEntry = JumpEntry { address: super::PAUSED, code: 0 };
 
-    /// Functions are mostly aligned to 16 bytes.
-    pub fn hash<B: Bits>(address: Int<B>) -> Int<B> {
-        (address >> 4) ^ address
-    }
+    /// Targets are seldom closer together than this.
+    pub const ALIGNMENT: u64 = 16;
 }
 
 pub struct Translations {
     /// The identity of the block cache whose ids these are.
     owner: Weak<()>,
-    profiles: Vec<Profile>,
-    /// Where each block's indirect jump went.
-    targets: FxHashMap<BlockId, Vec<u64>>,
+    profiles: FxHashMap<BlockId, Profile>,
+    /// Where each block's indirect jump went, and about how often.
+    targets: FxHashMap<BlockId, Vec<(u64, u32)>>,
     /// The entries of the regions that contain each block.
     dependents: FxHashMap<BlockId, Vec<BlockId>>,
-    /// Blocks that are hot enough to compile.
-    pub candidates: Vec<BlockId>,
+    /// Blocks that are hot enough to compile, each with its heat at some time.
+    pub candidates: BinaryHeap<(u32, BlockId)>,
     /// Memory accesses that a slot of their own does not serve, by instruction address.
     pub habits: FxHashMap<u64, Habit>,
     /// The words through which compiled code calls and jumps to fixed addresses. They never move.
@@ -81,10 +78,10 @@ impl Translations {
     pub fn new(blocks: &BlockCache) -> Self {
         Self {
             owner: Rc::downgrade(&blocks.identity),
-            profiles: Vec::new(),
+            profiles: FxHashMap::default(),
             targets: FxHashMap::default(),
             dependents: FxHashMap::default(),
-            candidates: Vec::new(),
+            candidates: BinaryHeap::new(),
             habits: FxHashMap::default(),
             links: FxHashMap::default(),
             unlinked: 0,
@@ -103,25 +100,19 @@ impl Translations {
 
     #[inline(always)]
     pub fn profile(&mut self, id: BlockId) -> &mut Profile {
-        if id.0 as usize >= self.profiles.len() {
-            self.add_profiles(id);
-        }
-        &mut self.profiles[id.0 as usize]
+        self.profiles.entry(id).or_default()
     }
 
-    #[cold]
-    fn add_profiles(&mut self, id: BlockId) {
-        self.profiles.resize_with(id.0 as usize + 64, Profile::default);
-    }
-
-    pub fn note_target(&mut self, jump: BlockId, target: u64) {
+    pub fn note_target(&mut self, jump: BlockId, target: u64, times: u32) {
         let targets = self.targets.entry(jump).or_default();
-        if targets.len() < MAX_TARGETS && !targets.contains(&target) {
-            targets.push(target);
+        match targets.binary_search_by_key(&target, |&(known, _)| known) {
+            Ok(index) => targets[index].1 = targets[index].1.saturating_add(times),
+            Err(index) if targets.len() < MAX_TARGETS => targets.insert(index, (target, times)),
+            Err(_) => {}
         }
     }
 
-    pub fn targets(&self, jump: BlockId) -> &[u64] {
+    pub fn targets(&self, jump: BlockId) -> &[(u64, u32)] {
         self.targets.get(&jump).map_or(&[], Vec::as_slice)
     }
 
@@ -129,15 +120,6 @@ impl Translations {
     pub fn cover(&mut self, block: BlockId, entry: BlockId) {
         self.profile(block).is_covered = true;
         self.dependents.entry(block).or_default().push(entry);
-    }
-
-    /// Guesses how often a jump goes to each of its targets, from how often those have run.
-    pub fn shares_of(&mut self, targets: impl Iterator<Item = u64>, blocks: &BlockCache) -> Vec<f32> {
-        let mut runs =
-            |target| blocks.get(target).map_or([0; 2], |id| self.profile(id).exits).map(|count| count as f32);
-        let counts: Vec<f32> = targets.map(|target| runs(target).iter().sum::<f32>() + 1.0).collect();
-        let total: f32 = counts.iter().sum();
-        counts.into_iter().map(|count| count / total).collect()
     }
 
     pub fn link_address(&mut self, target: u64) -> u64 {
@@ -152,16 +134,31 @@ impl Translations {
         self.jump_table.as_ptr().expose_provenance() as u64
     }
 
-    /// Lets computed branches to `address` find `code`, or with zero, stops them.
-    pub fn set_jump_entry(&self, address: u64, code: Code) {
-        let hash = JumpEntry::hash(Int { bits: address, width: Width::Qword }).bits;
-        let entry = if code == 0 { JumpEntry::VACANT } else { JumpEntry { address, code } };
-        self.jump_table[hash as usize % JUMP_TABLE_SIZE].set(entry);
+    /// The region that starts with block `id`, which is at `address`. Computed branches will find it too.
+    #[inline(always)]
+    pub fn code_at(&mut self, address: u64, id: BlockId) -> Code {
+        if self.jump_entry(address).get().address != address {
+            let code = self.profile(id).code;
+            self.set_jump_entry(address, code);
+        }
+        self.jump_entry(address).get().code
     }
 
-    /// Makes `code` the way to run the block at `address`, or with zero, the interpreter.
-    pub fn set_code(&mut self, entry: BlockId, address: u64, code: Code) {
+    fn jump_entry(&self, address: u64) -> &Cell<JumpEntry> {
+        &self.jump_table[(address / JumpEntry::ALIGNMENT) as usize % JUMP_TABLE_SIZE]
+    }
+
+    /// Lets computed branches to `address` find `code`, or with zero, stops them.
+    fn set_jump_entry(&self, address: u64, code: Code) {
+        let entry = if code == 0 { JumpEntry::VACANT } else { JumpEntry { address, code } };
+        self.jump_entry(address).set(entry);
+    }
+
+    /// Makes `code` the way to run a block, or with zero, the interpreter.
+    pub fn set_code(&mut self, entry: BlockId, code: Code, blocks: &BlockCache) {
+        let address = blocks[entry].start();
         self.profile(entry).code = code;
+        blocks[entry].divert(code != 0);
         let linked = if code == 0 { self.unlinked } else { code };
         self.compiled.insert(address, linked);
         self.links.get(&address).into_iter().for_each(|link| link.set(linked));
@@ -170,11 +167,15 @@ impl Translations {
 
     /// Withdraws the regions that contain a block whose code has changed.
     pub fn invalidate(&mut self, block: BlockId, blocks: &BlockCache) {
-        self.profile(block).has_changed = true;
         for entry in self.dependents.remove(&block).unwrap_or_default() {
             if self.profile(entry).code != 0 {
-                self.set_code(entry, blocks[entry].start, 0);
+                self.set_code(entry, 0, blocks);
             }
         }
+    }
+
+    /// Gives all blocks back to the interpreter, before this is dropped.
+    pub fn abandon(&self, blocks: &BlockCache) {
+        self.profiles.keys().for_each(|&id| blocks[id].divert(false));
     }
 }

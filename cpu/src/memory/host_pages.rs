@@ -2,6 +2,9 @@
 //! the host's page size, which may be 16 or 64 KiB.
 
 use std::ops::Range;
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 #[cfg(unix)]
 use memmap2::MmapRaw as Mapping;
@@ -17,6 +20,23 @@ pub(crate) const HOST_GRANULE: usize = 64 << 10;
 #[derive(Debug)]
 pub(crate) struct HostPages(Mapping);
 
+/// The size of all that there are.
+static TAKEN: AtomicU64 = AtomicU64::new(0);
+
+/// The limit that `ulimit -v` sets.
+static RATION: LazyLock<Option<u64>> = LazyLock::new(|| {
+    #[cfg(unix)]
+    return rustix::process::getrlimit(rustix::process::Resource::As).current;
+    #[cfg(not(unix))]
+    None
+});
+
+impl Drop for HostPages {
+    fn drop(&mut self) {
+        TAKEN.fetch_sub(self.len() as u64, Relaxed);
+    }
+}
+
 impl HostPages {
     pub fn new(size: u64) -> Result<Self, MapError> {
         let size = usize::try_from(size).ok().and_then(|size| size.checked_next_multiple_of(HOST_GRANULE));
@@ -24,7 +44,15 @@ impl HostPages {
         let map = |size| memmap2::MmapOptions::new().len(size).no_reserve_swap().map_anon().ok().map(Mapping::from);
         #[cfg(not(unix))]
         let map = Mapping::new;
-        size.and_then(map).map(Self).ok_or(MapError::OutOfMemory)
+        let pages = size.and_then(map).map(Self).ok_or(MapError::OutOfMemory)?;
+        let taken = TAKEN.fetch_add(pages.len() as u64, Relaxed) + pages.len() as u64;
+        // Whoever asked can take a refusal, and Rust's allocator cannot.
+        RATION.is_none_or(|ration| taken <= ration / 4 * 3).then_some(pages).ok_or(MapError::OutOfMemory)
+    }
+
+    /// Whether the host limits this process's addresses, even those that cost nothing.
+    pub fn are_rationed() -> bool {
+        RATION.is_some()
     }
 
     pub fn len(&self) -> usize {

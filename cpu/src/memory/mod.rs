@@ -21,7 +21,7 @@ pub(crate) use change_log::Bookmark;
 pub(crate) use code_history::CodeVersion;
 pub use file_bytes::FileBytes;
 pub(crate) use host_pages::{HOST_GRANULE, HostPages};
-pub(crate) use range_cache::{CachedRange, PAGE_TABLE_SIZE, RangeCache};
+pub(crate) use range_cache::{CachedRange, PAGE_TABLE_SIZE, RangeCache, TableEntry};
 pub use region::Region;
 pub use space::{AddressSpace, Contents};
 pub use watch::{Touch, Watch};

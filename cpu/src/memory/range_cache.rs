@@ -45,19 +45,28 @@ impl CachedRange {
     }
 }
 
+/// Its size is a power of two, which makes it quicker to find.
+#[derive(Clone, Copy)]
+#[repr(C, align(32))]
+pub struct TableEntry(CachedRange);
+
 /// Ranges, indexed by the low bits of the page number. Unlike in a processor's TLB, an entry covers a
 /// whole range, so it serves every page of a large heap that selects it.
 #[repr(C)]
 pub struct RangeCache {
     /// The entries for reading, then those for writing.
-    pub entries: [CachedRange; 2 * PAGE_TABLE_SIZE],
+    pub entries: [TableEntry; 2 * PAGE_TABLE_SIZE],
     filled: Vec<usize>,
     revocations: Bookmark,
 }
 
 impl Default for RangeCache {
     fn default() -> Self {
-        Self { entries: std::array::from_fn(CachedRange::vacant), filled: Vec::new(), revocations: Bookmark::default() }
+        Self {
+            entries: std::array::from_fn(|index| TableEntry(CachedRange::vacant(index))),
+            filled: Vec::new(),
+            revocations: Bookmark::default(),
+        }
     }
 }
 
@@ -71,7 +80,7 @@ impl RangeCache {
     #[inline(always)]
     pub fn get(&self, address: u64, size: u64, access: Access) -> Option<&CachedRange> {
         debug_assert!(size <= PAGE_SIZE);
-        let entry = &self.entries[Self::index(address, access)];
+        let entry = &self.entries[Self::index(address, access)].0;
         (address.wrapping_sub(entry.start) <= entry.length - size).then_some(entry)
     }
 
@@ -85,7 +94,7 @@ impl RangeCache {
             return Some(found);
         }
         let vacant = CachedRange::vacant(index);
-        let old = std::mem::replace(&mut self.entries[index], found);
+        let old = std::mem::replace(&mut self.entries[index].0, found);
         if (old.start, old.offset) == (vacant.start, vacant.offset) {
             self.filled.push(index);
         }
@@ -102,8 +111,8 @@ impl RangeCache {
     }
 
     pub fn forget(&mut self, is_stale: impl Fn(&CachedRange) -> bool) {
-        for index in self.filled.extract_if(.., |index| is_stale(&self.entries[*index])).collect::<Vec<_>>() {
-            self.entries[index] = CachedRange::vacant(index);
+        for index in self.filled.extract_if(.., |index| is_stale(&self.entries[*index].0)).collect::<Vec<_>>() {
+            self.entries[index].0 = CachedRange::vacant(index);
         }
     }
 }

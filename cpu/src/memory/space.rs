@@ -1,5 +1,6 @@
 //! The layout of an address space: mapping, unmapping, protecting and copying.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
@@ -52,6 +53,8 @@ pub struct AddressSpace {
     /// By start address.
     pub(super) regions: BTreeMap<u64, Region>,
     mapped_size: u64,
+    /// For a ceiling and a power of two, the address down to which no gap is that large. Searches start there.
+    crowded: RefCell<BTreeMap<(u64, u32), u64>>,
     /// How much memory has been offered huge pages so far.
     pub(super) huge_bytes: u64,
     /// Writable pages from which instructions were decoded. A store there must be noticed.
@@ -112,14 +115,25 @@ impl AddressSpace {
 
     /// The highest address at which `size` free bytes lie inside `within`.
     pub fn find_free(&self, size: u64, within: Range<u64>) -> Option<u64> {
-        let mut ceiling = within.end;
-        for region in self.regions.range(..within.end).rev().map(|(_, region)| region) {
-            if ceiling.saturating_sub(region.end) >= size {
+        let class = size.checked_ilog2()?;
+        let mut known = self.crowded.borrow_mut();
+        let crowded = known.entry((within.end, class)).or_insert(within.end);
+        let mut ceiling = *crowded;
+        for region in self.regions.range(..ceiling).rev().map(|(_, region)| region) {
+            let gap = ceiling.saturating_sub(region.end);
+            if gap >= size {
                 break;
+            } else if gap >> class == 0 && ceiling == *crowded {
+                *crowded = region.start;
             }
             ceiling = region.start;
         }
         ceiling.checked_sub(size).filter(|&start| start >= within.start)
+    }
+
+    /// Whether there are this many [`regions`](Self::regions).
+    pub fn has_regions(&self, count: usize) -> bool {
+        self.regions.len() >= count && self.regions().nth(count - 1).is_some()
     }
 
     /// Maps whole pages, replacing what was there.
@@ -202,6 +216,11 @@ impl AddressSpace {
     pub fn unmap(&mut self, range: Range<u64>) -> Result<(), MapError> {
         check_pages(&range)?;
         for region in self.take_regions(&range) {
+            let gap_end = self.regions.range(region.end..).next().map_or(u64::MAX, |(&start, _)| start);
+            self.crowded
+                .get_mut()
+                .iter_mut()
+                .for_each(|((ceiling, _), crowded)| *crowded = gap_end.clamp(*crowded, *ceiling));
             self.mapped_size -= region.end - region.start;
             match region.backing.filter(|backing| backing.has_room.get()) {
                 Some(backing) if backing.needs_copy() => backing.has_room.set(false),
@@ -342,7 +361,9 @@ impl AddressSpace {
             let origin = range.start.saturating_sub(headroom);
             Backing::zeros(origin, range.end + headroom - origin, true)
         };
-        block(headroom).or_else(|_: MapError| block(0))
+        // Where the host rations addresses, a fork's copies must not use them up.
+        block(if HostPages::are_rationed() { (headroom / 256).min(HEADROOM.start) } else { headroom })
+            .or_else(|_: MapError| block(0))
     }
 
     /// Cuts `range` out of the map, and withdraws whatever was cached about it.

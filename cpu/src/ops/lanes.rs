@@ -75,6 +75,7 @@ macro_rules! typed {
 impl Lanes for u128 {
     type Bits = u64;
 
+    #[inline(always)]
     fn lanewise(self, operation: Lanewise, width: Width, other: u128) -> u128 {
         typed!(width, U, S, N => {
             #[inline(always)]

@@ -59,6 +59,9 @@ pub trait Machine {
     fn load_vector(&mut self, address: IntOf<Self>, wide: bool) -> Step<Halves<Self>>;
     fn store_vector(&mut self, address: IntOf<Self>, wide: bool, value: Halves<Self>) -> Step;
 
+    /// A hint that `address` will be needed soon. It never faults.
+    fn prefetch(&mut self, _address: IntOf<Self>) {}
+
     /// Raises `fault(detail)` unless `condition` holds.
     fn require(&mut self, condition: IntOf<Self>, detail: IntOf<Self>, fault: fn(u64) -> Fault) -> Step;
     /// A branch to an impossible address faults at the branch, not at its target.

@@ -1,5 +1,7 @@
 //! AES, carry-less multiplication and CRC-32C: all arithmetic on polynomials over single bits.
 
+use aes::{Block, hazmat};
+
 use crate::instruction::Instruction;
 use crate::interpreter::Cpu;
 use crate::ops::{Lanes, Step, Width};
@@ -36,76 +38,43 @@ pub fn multiply_without_carries(cpu: &mut Cpu, i: &Instruction) -> Step {
     })
 }
 
-/// Multiplies four bytes at once by two, in AES's field.
-const fn doubled(bytes: u32) -> u32 {
-    ((bytes & 0x7f7f_7f7f) << 1) ^ ((bytes >> 7 & 0x0101_0101) * 0x1b)
-}
-
-/// AES's substitution and its inverse. It takes a byte's inverse in the field, then mixes its bits.
-const SUBSTITUTIONS: [[u8; 256]; 2] = {
-    // The powers of 3 are all bytes but zero, and the inverse of 3^n is 3^(255 - n).
-    let mut powers = [1u8; 256];
-    let mut n = 1;
-    while n < 256 {
-        powers[n] = powers[n - 1] ^ doubled(powers[n - 1] as u32) as u8;
-        n += 1;
-    }
-    let mut tables = [[0x63; 256], [0; 256]];
-    while n > 0 {
-        n -= 1;
-        let x = powers[255 - n];
-        let mixed = x ^ x.rotate_left(1) ^ x.rotate_left(2) ^ x.rotate_left(3) ^ x.rotate_left(4) ^ 0x63;
-        (tables[0][powers[n] as usize], tables[1][mixed as usize]) = (mixed, powers[n]);
-    }
-    tables
-};
-
-/// Substitutes each byte, after moving row `r` of the 4 by 4 state by `r * distance` columns.
-fn shift_and_substitute(state: u128, distance: usize, table: &[u8; 256]) -> u128 {
-    let bytes = state.to_le_bytes();
-    u128::from_le_bytes(std::array::from_fn(|at| table[usize::from(bytes[(at + at % 4 * 4 * distance) % 16])]))
-}
-
-fn map_columns(state: u128, change: impl Fn(u32) -> u32) -> u128 {
-    bytemuck::cast(bytemuck::cast::<u128, [u32; 4]>(state).map(change))
-}
-
-fn mix(state: u128) -> u128 {
-    map_columns(state, |c| doubled(c ^ c.rotate_right(8)) ^ c.rotate_right(8) ^ c.rotate_right(16) ^ c.rotate_right(24))
-}
-
-/// Mixing four times changes nothing, and mixing twice is this simple.
-fn unmix(state: u128) -> u128 {
-    mix(map_columns(state, |column| column ^ doubled(doubled(column ^ column.rotate_right(16)))))
-}
-
-pub fn encrypt_last(state: u128) -> u128 {
-    shift_and_substitute(state, 1, &SUBSTITUTIONS[0])
+/// A round of AES, or one of its steps. The library uses the host's own instructions where there are any.
+fn step(state: u128, change: impl FnOnce(&mut Block)) -> u128 {
+    let mut block = Block::from(state.to_le_bytes());
+    change(&mut block);
+    u128::from_le_bytes(block.into())
 }
 
 pub fn encrypt(state: u128) -> u128 {
-    mix(encrypt_last(state))
+    step(state, |block| hazmat::cipher_round(block, &Block::default()))
 }
 
-pub fn decrypt_last(state: u128) -> u128 {
-    shift_and_substitute(state, 3, &SUBSTITUTIONS[1])
+/// The last round does not mix the columns.
+pub fn encrypt_last(state: u128) -> u128 {
+    step(encrypt(state), hazmat::inv_mix_columns)
 }
 
 pub fn decrypt(state: u128) -> u128 {
-    unmix(decrypt_last(state))
+    step(state, |block| hazmat::equiv_inv_cipher_round(block, &Block::default()))
 }
 
+pub fn decrypt_last(state: u128) -> u128 {
+    step(decrypt(state), hazmat::mix_columns)
+}
+
+#[inline(always)]
 pub fn round(cpu: &mut Cpu, i: &Instruction, scramble: fn(u128) -> u128) -> Step {
     binary(cpu, i, |_, state, key, _| scramble(state) ^ key)
 }
 
 pub fn unmix_key(cpu: &mut Cpu, i: &Instruction) -> Step {
-    unary(cpu, i, |_, key, _| unmix(key))
+    unary(cpu, i, |_, key, _| step(key, hazmat::inv_mix_columns))
 }
 
 pub fn expand_key(cpu: &mut Cpu, i: &Instruction) -> Step {
     unary(cpu, i, |_, key, _| {
-        let [_, low, _, high]: [u32; 4] = bytemuck::cast(shift_and_substitute(key, 0, &SUBSTITUTIONS[0]));
+        // Where all columns are equal, the last round only substitutes each byte.
+        let [low, high] = [1, 3].map(|word| encrypt_last(key.shuffle(Width::Dword, key, |_| word)) as u32);
         let twisted = |word: u32| word.rotate_right(8) ^ i.immediate as u32;
         bytemuck::cast([low, twisted(low), high, twisted(high)])
     })

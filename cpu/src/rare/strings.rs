@@ -33,12 +33,12 @@ pub fn repeat(cpu: &mut Cpu, i: &Instruction, kind: Kind) -> Step {
     if i.repeat == Repeat::Once {
         return walk.once();
     }
-    let spare = if walk.cpu.recorder.is_on { (walk.cpu.budget as u64).saturating_sub(ITERATIONS_AT_ONCE) } else { 0 };
     while walk.register(Rcx).bits != 0 {
+        walk.cpu.recorder.drain_if_full();
         walk.cpu.recorder.begin_instruction();
         let count = walk.register(Rcx);
         // One iteration has been paid for with the block.
-        let affordable = if walk.cpu.stepping { 1 } else { walk.cpu.budget as u64 + 1 - spare };
+        let affordable = if walk.cpu.stepping { 1 } else { walk.cpu.budget as u64 + 1 };
         let done = match walk.in_bulk(count.bits.min(affordable)) {
             Some(done) => done,
             None => walk.once().map(|()| 1)?,
@@ -59,19 +59,23 @@ pub fn repeat(cpu: &mut Cpu, i: &Instruction, kind: Kind) -> Step {
 }
 
 impl Walk<'_, '_> {
+    #[inline(always)]
     fn register(&mut self, register: Register) -> Int<u64> {
         read_register(self.cpu, register, if self.i.memory.narrow { Width::Dword } else { Width::Qword })
     }
 
+    #[inline(always)]
     fn source(&mut self) -> Int<u64> {
         let offset = self.cpu.register(Rsi);
         in_segment(self.cpu, self.i, offset)
     }
 
+    #[inline(always)]
     fn destination(&mut self) -> Int<u64> {
         self.register(Rdi).to(Width::Qword)
     }
 
+    #[inline(always)]
     fn is_backwards(&self) -> bool {
         self.cpu.registers.flags.control & DIRECTION != 0
     }
@@ -95,6 +99,7 @@ impl Walk<'_, '_> {
         Ok(())
     }
 
+    #[inline(always)]
     fn advance(&mut self, elements: u64) {
         let distance = elements * self.width.bytes() as u64;
         let distance = if self.is_backwards() { distance.wrapping_neg() } else { distance };
@@ -109,35 +114,35 @@ impl Walk<'_, '_> {
 
     /// Copies or fills up to `limit` elements in one go, if that has the same effect. Returns how many.
     fn in_bulk(&mut self, limit: u64) -> Option<u64> {
-        if !matches!(self.kind, Kind::Move | Kind::Store)
-            || self.is_backwards()
-            || self.i.memory.narrow
-            || self.cpu.recorder.is_on
-        {
+        if !matches!(self.kind, Kind::Move | Kind::Store) || self.is_backwards() || self.i.memory.narrow {
             return None;
         }
-        let size = self.width.bytes();
+        let (size, is_observed) = (self.width.bytes(), self.cpu.recorder.is_on);
         let reach = |cpu: &mut Cpu, address: u64, access| {
-            let range = cpu.direct(address, size, access)?;
-            Some((range.host(address), (range.start + range.length - address) / size as u64))
+            let range =
+                cpu.ranges.get(address, size as u64, access).copied().or_else(|| cpu.direct(address, size, access))?;
+            Some((range.host(address), (range.start + range.length - address) >> size.ilog2()))
         };
         let (source, destination) = (self.source().bits, self.destination().bits);
         let (target, room) = reach(self.cpu, destination, Access::Write)?;
-        let mut count = limit.min(room);
+        let mut count = limit.min(room).min(if is_observed { ITERATIONS_AT_ONCE } else { u64::MAX });
         if self.kind == Kind::Move {
             let (origin, available) = reach(self.cpu, source, Access::Read)?;
             // Copying forwards onto bytes that are yet to be read repeats them, which `copy_to` would not.
-            let before_overlap = (target.addr().wrapping_sub(origin.addr()) / size) as u64;
+            let before_overlap = (target.addr().wrapping_sub(origin.addr()) >> size.ilog2()) as u64;
             count = count.min(available).min(before_overlap);
             // SAFETY: both ranges were just checked, and hold `count` elements.
             unsafe { origin.copy_to(target, count as usize * size) };
         } else {
             // SAFETY: the range was just checked and holds `count` elements, and nothing else refers to it now.
             let bytes = unsafe { std::slice::from_raw_parts_mut(target, count as usize * size) };
-            let pattern = (u64::MAX / self.width.mask() * (self.cpu.registers[Rax] & self.width.mask())).to_le_bytes();
+            let pattern: [u8; 8] = std::array::from_fn(|byte| self.cpu.registers[Rax].to_le_bytes()[byte & (size - 1)]);
             let (words, rest) = bytes.as_chunks_mut();
             words.fill(pattern);
             rest.copy_from_slice(&pattern[..rest.len()]);
+        }
+        if is_observed {
+            self.cpu.recorder.copy((self.kind == Kind::Move).then_some(source), destination, size, count as usize);
         }
         self.advance(count);
         Some(count).filter(|&count| count > 0)

@@ -65,17 +65,20 @@ pub fn invert<M: Machine>(m: &mut M, i: &Instruction) -> Step {
 }
 
 /// The sum of three, and the carry out of each bit.
+#[inline(always)]
 fn add_three<B: Bits>(left: Int<B>, right: Int<B>, carry: Int<B>) -> (Int<B>, Int<B>) {
     let sum = left + right + carry.to(left.width);
     (sum, (left & right) | ((left | right) & !sum))
 }
 
+#[inline(always)]
 pub fn add_with_carry<M: Machine>(m: &mut M, i: &Instruction) -> Step {
     let (left, right) = (read_target(m, i)?, read(m, i, 1)?);
     let (sum, carries) = add_three(left, right, m.condition(Condition::Below));
     finish(m, i, (sum, FlagUpdate::of(Cause::Carries, sum, carries)))
 }
 
+#[inline(always)]
 pub fn subtract_with_borrow<M: Machine>(m: &mut M, i: &Instruction) -> Step {
     let (left, right) = (read_target(m, i)?, read(m, i, 1)?);
     let difference = left - right - m.condition(Condition::Below).to(left.width);

@@ -13,6 +13,7 @@ mod table;
 pub mod vector;
 
 pub use shifts::count as shift_count;
+pub use table::rows;
 
 use crate::instruction::Instruction;
 use crate::ops::{Machine, Step};
@@ -22,6 +23,8 @@ const UNSIGNED: bool = false;
 
 /// One row of the tables.
 pub trait Meaning {
+    /// Tells it from the other rows. A mnemonic would too, but constants of that long enum take minutes to compile.
+    const ID: u16;
     /// The operand forms that are worth an interpreter handler of their own.
     const FORMS: Forms;
 
@@ -35,8 +38,8 @@ pub enum Forms {
     Any,
     /// No operands.
     Bare,
-    /// One byte register.
-    Byte,
+    /// Any, since they mean nothing.
+    Ignored,
     /// One operand of 32 or 64 bits.
     Single,
     /// Two operands of the same width.
@@ -49,10 +52,26 @@ pub enum Forms {
     Address,
     /// A register, and a count in `cl` or in the instruction.
     Shift,
-    /// Each condition.
-    Conditional,
+    /// Those of [`Source`](Forms::Source), with or without an immediate.
+    Product,
+    /// Two registers, and a third or a count.
+    Triple,
+    /// A target, on each condition.
+    JumpIf,
+    /// A byte register, on each condition.
+    SetIf,
+    /// Two registers, on each condition.
+    MoveIf,
     /// A vector register, and another or memory.
     VectorMove,
+    /// A vector register, and another, or so many bytes anywhere else.
+    LaneMove(u8),
+    /// A vector register, and another or so many bytes of memory.
+    Scalar(u8),
+    /// Whole vectors, as SSE and AVX2 combine them.
+    Lanes,
+    /// A register, and a vector register.
+    Signs,
 }
 
 /// A use for a row: the interpreter makes a handler from it, and the JIT emits it.
@@ -69,21 +88,26 @@ pub fn look_up<T: Tier>(i: &Instruction, tier: T) -> Option<T::Output> {
 
 /// Defines `look_up` from rows of the form `Mnemonics [Forms] => function(extra arguments);`.
 macro_rules! meanings {
-    ($($($mnemonic:ident)|+ $([$forms:ident])? => $($function:ident)::+ $(($($argument:expr),*))?;)*) => {
+    ($($row:ident $(| $other:ident)* $([$($forms:tt)+])? => $($function:ident)::+ $(($($argument:expr),*))?;)*) => {
+        /// A type for each row, named after its first mnemonic.
+        pub mod rows {
+            $(pub struct $row;)*
+        }
+
+        $(impl Meaning for rows::$row {
+            const ID: u16 = Mnemonic::$row as u16;
+            const FORMS: Forms = [$(Forms::$($forms)+,)? Forms::Any][0];
+
+            #[inline(always)]
+            fn apply<M: Machine>(m: &mut M, i: &Instruction) -> Step {
+                $($function)::+(m, i $($(, $argument)*)?)
+            }
+        })*
+
+        #[inline]
         pub fn look_up<T: Tier>(i: &Instruction, tier: T) -> Result<T::Output, T> {
             match i.mnemonic {
-                $($(Mnemonic::$mnemonic)|+ => {
-                    struct Row;
-                    impl Meaning for Row {
-                        const FORMS: Forms = [$(Forms::$forms,)? Forms::Any][0];
-
-                        #[inline(always)]
-                        fn apply<M: Machine>(m: &mut M, i: &Instruction) -> Step {
-                            $($function)::+(m, i $($(, $argument)*)?)
-                        }
-                    }
-                    Ok(tier.accept::<Row>(i))
-                })*
+                $(Mnemonic::$row $(| Mnemonic::$other)* => Ok(tier.accept::<rows::$row>(i)),)*
                 _ => Err(tier),
             }
         }

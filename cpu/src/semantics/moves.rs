@@ -11,6 +11,13 @@ pub fn nothing<M: Machine>(_: &mut M, _: &Instruction) -> Step {
 }
 
 #[inline(always)]
+pub fn prefetch<M: Machine>(m: &mut M, i: &Instruction) -> Step {
+    let address = address(m, i);
+    m.prefetch(address);
+    Ok(())
+}
+
+#[inline(always)]
 pub fn copy<M: Machine>(m: &mut M, i: &Instruction, signed: bool) -> Step {
     let value = read(m, i, 1)?.extend(i.operands[0].width, signed);
     write(m, i, 0, value)

@@ -19,18 +19,19 @@ meanings! {
     Cwde => moves::widen_accumulator(Word);
     Cdqe [Bare] => moves::widen_accumulator(Dword);
     Cwd => moves::spread_sign(Word);
-    Cdq => moves::spread_sign(Dword);
-    Cqo => moves::spread_sign(Qword);
+    Cdq [Bare] => moves::spread_sign(Dword);
+    Cqo [Bare] => moves::spread_sign(Qword);
     Push [Single] => moves::push;
     Pop [Single] => moves::pop;
     Leave => moves::leave;
     Cmovo | Cmovno | Cmovb | Cmovae | Cmove | Cmovne | Cmovbe | Cmova | Cmovs | Cmovns | Cmovp | Cmovnp | Cmovl
-        | Cmovge | Cmovle | Cmovg [Source] => moves::copy_if;
+        | Cmovge | Cmovle | Cmovg [MoveIf] => moves::copy_if;
     Seto | Setno | Setb | Setae | Sete | Setne | Setbe | Seta | Sets | Setns | Setp | Setnp | Setl | Setge | Setle
-        | Setg [Byte] => moves::set_if;
-    // With one processor and no caches, hints and fences have nothing to do.
-    Nop | Reservednop | Pause | Endbr32 | Endbr64 | Rdsspd | Rdsspq | Lfence | Mfence | Sfence | Cldemote | Prefetch
-        | Prefetchw | Prefetchnta | Prefetcht0 | Prefetcht1 | Prefetcht2 | Prefetchit0 | Prefetchit1 => moves::nothing;
+        | Setg [SetIf] => moves::set_if;
+    // With one processor, fences have nothing to do.
+    Nop | Reservednop | Pause | Endbr32 | Endbr64 | Rdsspd | Rdsspq | Lfence | Mfence | Sfence | Cldemote
+        | Prefetchit0 | Prefetchit1 [Ignored] => moves::nothing;
+    Prefetch | Prefetchw | Prefetchnta | Prefetcht0 | Prefetcht1 | Prefetcht2 [Ignored] => moves::prefetch;
 
     Add [Pair] => arithmetic::combine(Add);
     Sub [Pair] => arithmetic::combine(Subtract);
@@ -43,14 +44,14 @@ meanings! {
     Dec [Single] => arithmetic::step(Subtract);
     Neg [Single] => arithmetic::negate;
     Not [Single] => arithmetic::invert;
-    Adc => arithmetic::add_with_carry;
-    Sbb => arithmetic::subtract_with_borrow;
+    Adc [Source] => arithmetic::add_with_carry;
+    Sbb [Source] => arithmetic::subtract_with_borrow;
     Adcx => arithmetic::add_through(Condition::Below);
     Adox => arithmetic::add_through(Condition::Overflow);
     Xadd => arithmetic::exchange_and_add;
     Cmpxchg => arithmetic::compare_and_exchange;
     Mul [Single] => arithmetic::multiply(UNSIGNED);
-    Imul [Source] => arithmetic::multiply(SIGNED);
+    Imul [Product] => arithmetic::multiply(SIGNED);
     Mulx => arithmetic::multiply_without_flags;
     Div [Single] => arithmetic::divide(UNSIGNED);
     Idiv [Single] => arithmetic::divide(SIGNED);
@@ -63,20 +64,20 @@ meanings! {
     Sar [Shift] => shifts::shift(ShiftRightSigned);
     Rol [Shift] => shifts::rotate(RotateLeft);
     Ror [Shift] => shifts::rotate(RotateRight);
-    Shlx [Source] => shifts::without_flags(ShiftLeft);
-    Shrx [Source] => shifts::without_flags(ShiftRight);
-    Sarx [Source] => shifts::without_flags(ShiftRightSigned);
-    Rorx [Source] => shifts::without_flags(RotateRight);
+    Shlx [Triple] => shifts::without_flags(ShiftLeft);
+    Shrx [Triple] => shifts::without_flags(ShiftRight);
+    Sarx [Triple] => shifts::without_flags(ShiftRightSigned);
+    Rorx [Triple] => shifts::without_flags(RotateRight);
     Shld => shifts::shift_double(ShiftLeft);
     Shrd => shifts::shift_double(ShiftRight);
 
-    Bt => bits::test(Change::Keep);
+    Bt [Source] => bits::test(Change::Keep);
     Bts => bits::test(Change::Set);
     Btr => bits::test(Change::Clear);
     Btc => bits::test(Change::Flip);
     Bsf => bits::scan(Unary::TrailingZeros);
     Bsr => bits::scan(Unary::LeadingZeros);
-    Tzcnt => bits::count_zeros(Unary::TrailingZeros);
+    Tzcnt [Source] => bits::count_zeros(Unary::TrailingZeros);
     Lzcnt => bits::count_zeros(Unary::LeadingZeros);
     Popcnt => bits::count_ones;
     Andn => bits::and_not;
@@ -87,7 +88,7 @@ meanings! {
     Bextr => bits::extract_field;
 
     Jmp [Single] => control::jump;
-    Jo | Jno | Jb | Jae | Je | Jne | Jbe | Ja | Js | Jns | Jp | Jnp | Jl | Jge | Jle | Jg [Conditional]
+    Jo | Jno | Jb | Jae | Je | Jne | Jbe | Ja | Js | Jns | Jp | Jnp | Jl | Jge | Jle | Jg [JumpIf]
         => control::jump_if;
     Call [Single] => control::call;
     Ret [Bare] => control::return_to_caller;

@@ -13,11 +13,11 @@ impl Observer for Transcript {
     fn observe(&mut self, events: Events) {
         let mut told = 0;
         for turn in events.turns {
-            let accesses = &events.accesses[std::mem::replace(&mut told, events.accesses_until(turn))..told];
+            let accesses = &events.accesses[std::mem::replace(&mut told, turn.accesses_before(events.origin()))..told];
             self.0.extend(
-                accesses.iter().map(|access| {
-                    format!("{} {:x?}", ["Read", "Write"][usize::from(access.is_store())], access.bytes())
-                }),
+                accesses
+                    .iter()
+                    .map(|access| format!("{} {:x?}", ["Read", "Write"][usize::from(access.stores())], access.bytes())),
             );
             self.0.push(format!("{:?} to {} at {}", turn.kind(), turn.target - CODE, 100 - turn.countdown));
         }

@@ -1,12 +1,10 @@
-//! The first pass over a batch: its loads and stores, and the first-level cache of data.
+//! The first-level cache of data. It is modelled on the guest's thread, so that only its misses go to the other.
 
 use std::ops::Range;
 
-use mini64_cpu::{MemoryUse, PAGE_SIZE};
+use mini64_cpu::MemoryUse;
 
 use super::hardware::{FirstLevel, LINE_SIZE, lines};
-
-const PAGE_FLAGS: usize = 1 << 14;
 
 /// Something out of the ordinary that an access did.
 #[derive(Clone, Copy)]
@@ -16,65 +14,72 @@ pub enum Finding {
 }
 
 pub struct DataPass {
-    /// With the index of each one's access. The last is beyond them all.
-    pub findings: Vec<(usize, Finding)>,
-    /// For each number of the batch's accesses, how many of those were stores.
-    pub stores: Vec<u32>,
-    /// Each module's global offset table.
+    pub cache: FirstLevel,
+    /// Each module's global offset table, from low to high. Their lines get no shortcuts, so that each load is seen.
     tables: Vec<Range<u64>>,
-    /// Whether a table may lie in a page, by the low bits of its number.
-    may_hold_table: Box<[bool; PAGE_FLAGS]>,
     now: u64,
+    stores: Vec<u16>,
 }
 
 impl DataPass {
     pub fn new() -> DataPass {
-        DataPass {
-            findings: Vec::new(),
-            stores: Vec::new(),
-            tables: Vec::new(),
-            may_hold_table: Box::new([false; PAGE_FLAGS]),
-            now: 0,
-        }
+        DataPass { cache: FirstLevel::new(), tables: Vec::new(), now: 0, stores: vec![0] }
     }
 
     /// Returns whether any of the old ones is gone.
-    pub fn set_tables(&mut self, tables: Vec<Range<u64>>) -> bool {
-        let pages = tables.iter().flat_map(|table| (table.start / PAGE_SIZE..=table.end / PAGE_SIZE).take(PAGE_FLAGS));
-        pages.for_each(|page| self.may_hold_table[page as usize % PAGE_FLAGS] = true);
+    pub fn set_tables(&mut self, mut tables: Vec<Range<u64>>) -> bool {
+        tables.sort_by_key(|table| table.start);
+        self.cache.drop_shortcuts();
         std::mem::replace(&mut self.tables, tables).iter().any(|old| !self.tables.contains(old))
     }
 
+    /// Adds what it finds, with the index of the access. Returns how many stores there are among the first none, one,
+    /// two and so on.
     #[inline(never)]
-    pub fn run(&mut self, accesses: &[MemoryUse], cache: &mut FirstLevel) {
-        let (mut sums, mut stores, mut now) = (std::mem::take(&mut self.stores), 0, self.now);
-        self.findings.clear();
-        sums.resize(sums.len().max(accesses.len() + 1), 0);
-        for (index, (access, sum)) in accesses.iter().zip(&mut sums[1..]).enumerate() {
-            stores += u32::from(access.is_store());
-            (*sum, now) = (stores, now + 1);
-            let bytes = access.bytes();
-            let is_plain = (bytes.start ^ (bytes.end - 1)) < LINE_SIZE
-                && !self.may_hold_table[(bytes.start / PAGE_SIZE) as usize % PAGE_FLAGS];
-            if !(is_plain && cache.hits_quickly(bytes.start / LINE_SIZE, now)) {
-                self.look_closely(index, *access, cache, now);
+    pub fn run(&mut self, accesses: &[MemoryUse], findings: &mut Vec<(usize, Finding)>) -> &[u16] {
+        // Four at a time, or the loop's own counting would take a good part of the time.
+        let ((groups, rest), mut now) = (accesses.as_chunks::<4>(), self.now);
+        for group in groups {
+            for (access, reach) in group.iter().zip(group.each_ref().map(MemoryUse::reach)) {
+                now += 1;
+                if !self.cache.hits_quickly(access.address(), access.address() + u64::from(reach), now) {
+                    self.look_closely(access, now, findings);
+                }
             }
         }
-        self.findings.push((usize::MAX, Finding::TableLoad));
-        (self.stores, self.now) = (sums, now);
+        (now + 1..).zip(rest).for_each(|(now, access)| self.look_closely(access, now, findings));
+        self.now += accesses.len() as u64;
+
+        let mut count = 0;
+        self.stores.truncate(1);
+        self.stores.extend(accesses.iter().map(move |access| {
+            count += u16::from(access.stores());
+            count
+        }));
+        &self.stores
     }
 
+    #[cold]
     #[inline(never)]
-    fn look_closely(&mut self, index: usize, access: MemoryUse, cache: &mut FirstLevel, now: u64) {
+    fn look_closely(&mut self, access: &MemoryUse, now: u64, findings: &mut Vec<(usize, Finding)>) {
+        let (index, address) = ((now - self.now - 1) as usize, access.address());
         // An access's lines are in different sets, so they can share one time.
-        let missed = lines(access.bytes()).filter(|&line| cache.misses(line, now));
-        self.findings.extend(missed.map(|line| (index, Finding::MissedLine(line))));
-        let address = access.bytes().start;
-        if self.may_hold_table[(address / PAGE_SIZE) as usize % PAGE_FLAGS]
-            && !access.is_store()
-            && self.tables.iter().any(|table| table.contains(&address))
-        {
-            self.findings.push((index, Finding::TableLoad));
+        for line in lines(access.bytes()) {
+            if self.cache.misses(line, now) {
+                findings.push((index, Finding::MissedLine(line)));
+            }
+            if self.has_table_in(line * LINE_SIZE..(line + 1) * LINE_SIZE) {
+                self.cache.drop_shortcut(line);
+                if access.stores() == 0 && address / LINE_SIZE == line && self.has_table_in(address..address + 1) {
+                    findings.push((index, Finding::TableLoad));
+                }
+            }
         }
+    }
+
+    #[inline(always)]
+    fn has_table_in(&self, bytes: Range<u64>) -> bool {
+        let later = self.tables.partition_point(|table| table.start < bytes.end);
+        self.tables[..later].last().is_some_and(|table| table.end > bytes.start)
     }
 }

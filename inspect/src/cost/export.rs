@@ -11,7 +11,7 @@ use crate::text::Line;
 
 impl Profile {
     fn function(&self, node: u32) -> &Function {
-        &self.tree.functions.all[self.tree.nodes[node as usize].function as usize]
+        &self.all_functions[self.tree.nodes[node as usize].function as usize]
     }
 
     /// A line for each path of calls, with the figure called `figure`: what flame graph tools take.
@@ -69,12 +69,12 @@ impl Profile {
 
     /// The symbols of the executable's functions that ran, those with the most instructions for their size first.
     pub fn symbol_order(&self) -> Vec<&str> {
-        let mut instructions = vec![0; self.tree.functions.all.len()];
+        let mut instructions = vec![0; self.all_functions.len()];
         self.tree
             .nodes
             .iter()
             .for_each(|node| instructions[node.function as usize] += node.counts[Counter::Instructions]);
-        let mut functions = Vec::from_iter(self.tree.functions.all.iter().zip(instructions));
+        let mut functions = Vec::from_iter(self.all_functions.iter().zip(instructions));
         functions.sort_by_key(|(function, instructions)| {
             std::cmp::Reverse(instructions / (function.range.end - function.range.start).max(1))
         });

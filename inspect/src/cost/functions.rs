@@ -1,4 +1,4 @@
-//! The functions that have run, and which of their bytes did.
+//! The functions that have run.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::program::{Module, is_stub_section};
 use crate::ranges::span;
-use crate::text::file_name;
+use crate::text::unit_file_name;
 use crate::{Origin, Program};
 
 /// A larger function is treated a page at a time.
@@ -22,8 +22,18 @@ pub struct Function {
     pub range: Range<u64>,
     pub origin: Origin,
     pub is_stub: bool,
-    /// Where its part of [`Functions::reach`] starts.
-    pub first_byte: usize,
+    /// The number of the first function with this name. A function's cold part has the same.
+    family: u32,
+}
+
+/// What the tree of calls needs to know of a function.
+#[derive(Clone, Default)]
+pub struct Outline {
+    pub number: u32,
+    pub family: u32,
+    pub range: Range<u64>,
+    pub is_stub: bool,
+    pub is_main: bool,
 }
 
 #[derive(Default)]
@@ -31,8 +41,7 @@ pub struct Functions {
     /// In the order of their first use.
     pub all: Vec<Function>,
     by_range: FxHashMap<Range<u64>, u32>,
-    /// For each byte of each function, how many bytes have run straight on from it.
-    pub reach: Vec<u32>,
+    by_name: FxHashMap<Rc<str>, u32>,
 }
 
 impl Functions {
@@ -44,17 +53,23 @@ impl Functions {
     /// Something that code is charged to although it is no function.
     pub fn add_pseudo(&mut self, name: &str) -> u32 {
         let origin = Origin { object: name.into(), archive: None };
-        self.add(Function { name: name.into(), symbol: None, range: 0..0, origin, is_stub: false, first_byte: 0 })
+        self.add(Function { name: name.into(), symbol: None, range: 0..0, origin, is_stub: false, family: 0 })
     }
 
     fn add(&mut self, function: Function) -> u32 {
-        let first_byte = self.reach.len();
-        self.reach.resize(first_byte + (function.range.end - function.range.start) as usize, 0);
-        self.all.push(Function { first_byte, ..function });
-        self.all.len() as u32 - 1
+        let number = self.all.len() as u32;
+        let family = *self.by_name.entry(function.name.clone()).or_insert(number);
+        self.all.push(Function { family, ..function });
+        number
     }
 
-    pub fn at(&mut self, address: u64, program: &Program) -> u32 {
+    pub fn at(&mut self, address: u64, program: &Program) -> Outline {
+        let number = self.number_at(address, program);
+        let Function { name, range, is_stub, family, .. } = &self.all[number as usize];
+        Outline { number, family: *family, range: range.clone(), is_stub: *is_stub, is_main: &**name == "main" }
+    }
+
+    fn number_at(&mut self, address: u64, program: &Program) -> u32 {
         let module = program.module_at(address);
         let section = module.and_then(|module| module.file.section_at(module.linked(address)));
         let is_stub = section.is_some_and(|section| is_stub_section(&section.name));
@@ -78,25 +93,9 @@ impl Functions {
             module.map_or(Origin { object: name.clone(), archive: None }, |module| origin(module, address, program));
         let symbol = symbol.filter(|_| !is_stub && module.is_some_and(|module| module.is_executable));
         let symbol = symbol.map(|symbol| symbol.raw_name.clone());
-        let added = self.add(Function { name, symbol, range: range.clone(), origin, is_stub, first_byte: 0 });
+        let added = self.add(Function { name, symbol, range: range.clone(), origin, is_stub, family: 0 });
         self.by_range.insert(range, added);
         added
-    }
-
-    /// The stretches of addresses that have run, from low to high.
-    pub fn covered(&self) -> Vec<Range<u64>> {
-        let mut stretches = Vec::from_iter(self.all.iter().flat_map(|function| {
-            let reaches = function.range.clone().zip(&self.reach[function.first_byte..]);
-            reaches.filter(|(_, length)| **length > 0).map(|(start, length)| span(start, (*length).into()))
-        }));
-        stretches.sort_by_key(|stretch| stretch.start);
-        stretches.dedup_by(|next, joined| {
-            next.start <= joined.end && {
-                joined.end = joined.end.max(next.end);
-                true
-            }
-        });
-        stretches
     }
 }
 
@@ -109,9 +108,7 @@ fn origin(module: &Module, address: u64, program: &Program) -> Origin {
         Some(origin) => origin.clone(),
         None if !module.is_executable => Origin { object: file.name().into(), archive: Some(file.name().into()) },
         None => Origin {
-            object: source()
-                .or_else(local)
-                .map_or("(unknown)".into(), |path| file_name(path.split("/@/").next().unwrap_or(&path)).into()),
+            object: source().or_else(local).map_or("(unknown)".into(), |path| unit_file_name(&path).into()),
             archive: program.is_library_code(module, address).then(|| "(libraries)".into()),
         },
     }

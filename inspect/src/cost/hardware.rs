@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use mini64_cpu::{AddressSpace, PAGE_SIZE};
 
-use super::cache::Cache;
+use super::cache::{Cache, QuickCache};
 use super::counts::{Counter, Counts};
 
 pub const LINE_SIZE: u64 = 64;
@@ -13,7 +13,7 @@ const LINES_IN_PAGE: u64 = PAGE_SIZE / LINE_SIZE;
 const RECENT_PAGES: usize = 1 << 15;
 
 /// 32 KiB.
-pub type FirstLevel = Cache<512, 8>;
+pub type FirstLevel = QuickCache<512, LINE_SIZE>;
 
 #[derive(Clone, Copy)]
 pub enum Side {
@@ -23,45 +23,61 @@ pub enum Side {
 
 /// What a first-level cache's misses go to.
 struct Pages {
-    translations: Cache<64, 8>,
+    translations: QuickCache<64, PAGE_SIZE>,
     /// The pages that have been used and are still mapped.
     used: BTreeSet<u64>,
     /// Some of those, which are quicker to find.
     recent: Vec<u64>,
 }
 
+/// All of it but the first-level cache of data.
 pub struct Hardware {
-    pub first_levels: [FirstLevel; 2],
+    pub code: FirstLevel,
     pages: [Pages; 2],
     /// 1 MiB.
-    second_level: Cache<16384, 8>,
+    second_level: Cache<16384>,
     misses: u64,
     /// The most pages that have been in use at once.
     pub peak_pages: u64,
 }
 
+/// The numbers of the pages that are not mapped, from low to high.
+pub struct Gaps(Vec<Range<u64>>);
+
+impl Gaps {
+    pub fn of(memory: &AddressSpace) -> Gaps {
+        let mut start = 0;
+        let gaps = memory.regions_in(0..u64::MAX).map(|region| std::mem::replace(&mut start, region.end)..region.start);
+        Gaps(gaps.filter(|gap| !gap.is_empty()).map(|gap| gap.start / PAGE_SIZE..gap.end / PAGE_SIZE).collect())
+    }
+
+    fn have_page(&self, page: u64) -> bool {
+        self.0.get(self.0.partition_point(|gap| gap.end <= page)).is_some_and(|gap| gap.contains(&page))
+    }
+
+    pub fn have_line(&self, line: u64) -> bool {
+        self.have_page(line / LINES_IN_PAGE)
+    }
+}
+
 /// The numbers of the lines that hold some bytes.
+#[inline(always)]
 pub fn lines(bytes: Range<u64>) -> Range<u64> {
     bytes.start / LINE_SIZE..if bytes.is_empty() { 0 } else { bytes.end.div_ceil(LINE_SIZE) }
 }
 
 impl Hardware {
-    pub fn new() -> Box<Hardware> {
+    pub fn new() -> Hardware {
         let pages = std::array::from_fn(|_| Pages {
-            translations: Cache::new(),
+            translations: QuickCache::new(),
             used: BTreeSet::new(),
             recent: vec![0; RECENT_PAGES],
         });
-        Box::new(Hardware {
-            first_levels: [Cache::new(), Cache::new()],
-            pages,
-            second_level: Cache::new(),
-            misses: 0,
-            peak_pages: 0,
-        })
+        Hardware { code: FirstLevel::new(), pages, second_level: Cache::new(), misses: 0, peak_pages: 0 }
     }
 
     /// Serves a line that the first level did not have.
+    #[inline(always)]
     pub fn miss(&mut self, side: Side, line: u64, counts: &mut Counts) {
         use Counter::*;
         let [misses, tlb_misses, new_pages] =
@@ -69,7 +85,7 @@ impl Hardware {
         let (Pages { translations, used, recent }, page) = (&mut self.pages[side as usize], line / LINES_IN_PAGE);
         self.misses += 1;
         counts[misses] += 1;
-        counts[SecondLevelMisses] += u64::from(self.second_level.misses(line, self.misses));
+        counts[SecondLevelMisses] += u64::from(self.second_level.place(line, self.misses).1 != line);
         if translations.misses(page, self.misses) {
             counts[tlb_misses] += 1;
             if std::mem::replace(&mut recent[page as usize % RECENT_PAGES], page) != page && used.insert(page) {
@@ -80,21 +96,13 @@ impl Hardware {
     }
 
     /// A page that has been unmapped counts again if it comes back.
-    pub fn forget_unmapped(&mut self, memory: &AddressSpace) {
-        let mut gap_start = 0;
-        for region in memory.regions_in(0..u64::MAX) {
-            let gap = gap_start / PAGE_SIZE..region.start / PAGE_SIZE;
-            for (pages, lines) in self.pages.iter_mut().zip(&mut self.first_levels) {
-                let gone = pages
-                    .used
-                    .extract_if(gap.clone(), |_| true)
-                    .map(|page| pages.recent[page as usize % RECENT_PAGES] = 0);
-                if gone.count() > 0 {
-                    pages.translations.forget(|page| gap.contains(&page));
-                    lines.forget(|line| gap.contains(&(line / LINES_IN_PAGE)));
-                }
+    pub fn forget(&mut self, gaps: &Gaps) {
+        self.code.forget(|line| gaps.have_line(line));
+        for Pages { translations, used, recent } in &mut self.pages {
+            translations.forget(|page| gaps.have_page(page));
+            for gap in &gaps.0 {
+                used.extract_if(gap.clone(), |_| true).for_each(|page| recent[page as usize % RECENT_PAGES] = 0);
             }
-            gap_start = region.end;
         }
     }
 }

@@ -5,23 +5,22 @@
 
 use std::ops::Range;
 
-use mini64_cpu::{BranchKind, Events, Observer, Turn, TurnKind};
+use mini64_cpu::{BranchKind, Turn, TurnKind};
 use rustc_hash::FxHashMap;
 
 use super::counts::{Counter, Counts};
-use super::data::{DataPass, Finding};
+use super::coverage::Coverage;
+use super::data::Finding;
 use super::hardware::{Hardware, LINE_SIZE, Side, lines};
-use super::predictor::Predictor;
-use super::tree::{Cursor, OTHER_PROCESSES, ROOT, Tree};
-use crate::Program;
+use super::predictor::{Predictor, TAKEN, Tally, WRONG};
+use super::relay::{Batch, Step};
+use super::tree::{Ask, Cursor, OTHER_PROCESSES, ROOT, Tree};
 
 pub struct Model {
-    pub program: Program,
     pub tree: Tree,
-    pub hardware: Box<Hardware>,
-    predictor: Box<Predictor>,
-    data: DataPass,
-    followed: i32,
+    pub hardware: Hardware,
+    pub coverage: Coverage,
+    predictor: Predictor,
     thread: i32,
     cursor: Cursor,
     /// The other threads' places.
@@ -30,143 +29,214 @@ pub struct Model {
     start: u64,
     /// Where the processor has stopped.
     stopped: Option<u64>,
-    /// How many lines of code have been fetched.
-    fetches: u64,
-    /// How far the current function has been charged: in instructions, and in the batch's accesses and findings.
+    /// The time, for the cache of code.
+    now: u64,
+    /// How far the current function has been charged with instructions.
     countdown: u32,
-    accesses: usize,
-    findings: usize,
+}
+
+/// What the accesses of one step did that has not been charged yet.
+#[derive(Default)]
+struct Accesses<'a> {
+    origin: u32,
+    charged: usize,
+    stores: &'a [u16],
+    findings: &'a [(usize, Finding)],
 }
 
 impl Model {
-    pub fn new(program: Program, followed: i32) -> Model {
+    pub fn new(thread: i32, outsiders: [u32; 2], ask: Ask) -> Model {
         Model {
-            program,
-            tree: Tree::new(),
+            tree: Tree::new(outsiders, ask),
             hardware: Hardware::new(),
-            predictor: Box::new(Predictor::new()),
-            data: DataPass::new(),
-            followed,
-            thread: followed,
+            coverage: Coverage::new(),
+            predictor: Predictor::new(),
+            thread,
             cursor: Cursor::default(),
             parked: FxHashMap::default(),
             start: 0,
             stopped: None,
-            fetches: 0,
+            now: 0,
             countdown: 0,
-            accesses: 0,
-            findings: 0,
         }
     }
 
-    /// Must follow each change to the program's modules.
-    pub fn find_tables(&mut self) {
-        let sections = self
-            .program
-            .modules()
-            .iter()
-            .flat_map(|module| module.file.sections.iter().map(move |section| (module, section)));
-        let tables = sections
-            .filter(|(_, section)| section.name.starts_with(".got"))
-            .map(|(module, section)| module.loaded_range(&section.range));
-        let has_lost_code = self.data.set_tables(tables.collect());
-        self.tree.detach(has_lost_code);
+    pub fn take(&mut self, batch: &Batch) {
+        fn first<'a, T>(list: &mut &'a [T], count: usize) -> &'a [T] {
+            list.split_off(..count).unwrap_or_default()
+        }
+        let (mut all_turns, mut all_stores, mut all_findings) = (&*batch.turns, &*batch.stores, &*batch.findings);
+        for step in &batch.steps {
+            match *step {
+                Step::Ran { origin, turns, stores, findings } => {
+                    let (stores, findings) = (first(&mut all_stores, stores), first(&mut all_findings, findings));
+                    self.run(first(&mut all_turns, turns), &mut Accesses { origin, charged: 0, stores, findings });
+                }
+                Step::Switched { thread, is_followed } => self.switch_to(thread, is_followed),
+                Step::CalledSystem => self.counts()[Counter::SystemCalls] += 1,
+                Step::Unmapped(ref gaps) => self.hardware.forget(gaps),
+                Step::Loaded => self.tree.detach(),
+            }
+        }
     }
 
     /// The current function's.
     #[inline(always)]
-    pub fn counts(&mut self) -> &mut Counts {
+    fn counts(&mut self) -> &mut Counts {
         &mut self.tree.nodes[self.cursor.node as usize].counts
+    }
+
+    /// This is where the time goes.
+    #[inline(never)]
+    fn run(&mut self, turns: &[Turn], accesses: &mut Accesses) {
+        let (mut start, mut now, mut history, mut tally) = (self.start, self.now, self.predictor.history, 0);
+        let mut function = self.function();
+        for turn in turns {
+            let (end, target) = (turn.end(), turn.target);
+            let mut fetch = |model: &mut Model| {
+                now += 1;
+                if !model.fetches_quickly(start..end, now) {
+                    now = model.fetch(start..end, true, now, turn.accesses_before(accesses.origin), accesses);
+                }
+                start = target;
+            };
+            let kind = if turn.is_conditional() {
+                fetch(self);
+                tally += self.predictor.learn_direction(&mut history, end, target != end);
+                BranchKind::Jump
+            } else if let TurnKind::Branch(kind) = turn.kind() {
+                fetch(self);
+                let is_indirect = matches!(kind, BranchKind::IndirectJump | BranchKind::IndirectCall);
+                tally += TAKEN + WRONG * Tally::from(is_indirect && self.predictor.misses_target(end, target));
+                kind
+            } else {
+                (self.start, self.now) = (start, now);
+                self.pause_or_resume(turn, std::mem::take(&mut tally), accesses);
+                (start, now, function) = (self.start, self.now, self.function());
+                continue;
+            };
+            if matches!(kind, BranchKind::Jump | BranchKind::IndirectJump)
+                && target.wrapping_sub(function.0) < function.1
+            {
+                continue;
+            }
+            self.charge(turn.countdown, turn.accesses_before(accesses.origin), std::mem::take(&mut tally), accesses);
+            self.change_function(kind, end, target);
+            function = self.function();
+        }
+        (self.start, self.now, self.predictor.history) = (start, now, history);
+        self.charge(
+            turns.last().map_or(self.countdown, |last| last.countdown),
+            accesses.stores.len() - 1,
+            tally,
+            accesses,
+        );
+    }
+
+    /// The start and the size of the current one.
+    #[inline(always)]
+    fn function(&self) -> (u64, u64) {
+        let range = &self.tree.nodes[self.cursor.node as usize].range;
+        (range.start, range.end - range.start)
+    }
+
+    /// Serves for one or two lines that are at hand, and have run before.
+    #[inline(always)]
+    fn fetches_quickly(&mut self, Range { start, end }: Range<u64>, now: u64) -> bool {
+        (end - 1).wrapping_sub(start / LINE_SIZE * LINE_SIZE) < 2 * LINE_SIZE
+            && self.coverage.is_complete_from(start)
+            && self.hardware.code.hits_quickly(start, start, now)
+            && self.hardware.code.hits_quickly(end - 1, end - 1, now)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn pause_or_resume(&mut self, turn: &Turn, tally: Tally, accesses: &mut Accesses) {
+        let is_start = turn.kind() == TurnKind::Start;
+        self.countdown = if is_start { turn.countdown } else { self.countdown };
+        self.charge(turn.countdown, turn.accesses_before(accesses.origin), tally, accesses);
+        if is_start { self.resume(turn.target) } else { self.stopped = Some(turn.target) }
+    }
+
+    /// The step's first `earlier` accesses come first, since they share the second level. Returns the time afterwards.
+    #[cold]
+    #[inline(never)]
+    fn fetch(
+        &mut self,
+        bytes: Range<u64>,
+        ends_with_branch: bool,
+        mut now: u64,
+        earlier: usize,
+        accesses: &mut Accesses,
+    ) -> u64 {
+        self.take_findings(earlier, accesses);
+        for line in lines(bytes.clone()) {
+            now += 1;
+            if self.hardware.code.misses(line, now) {
+                self.hardware.miss(Side::Code, line, &mut self.tree.nodes[self.cursor.node as usize].counts);
+            }
+        }
+        if self.cursor.node != OTHER_PROCESSES && !self.coverage.is_complete_from(bytes.start) {
+            self.coverage.add(bytes, ends_with_branch);
+        }
+        now
     }
 
     /// Fetches the instructions up to the last stop, when the thread does not go on from there.
     pub fn settle(&mut self) -> Option<u64> {
         let end = self.stopped.take()?;
-        self.fetch(self.start..end, 0);
-        self.tree.cover(self.cursor.node, self.start..end);
+        self.now = self.fetch(self.start..end, false, self.now, 0, &mut Accesses::default());
         Some(end)
     }
 
-    /// `accesses` of the batch come first, since they share the second level.
-    #[inline(never)]
-    fn fetch(&mut self, bytes: Range<u64>, accesses: usize) {
-        self.take_findings(accesses);
-        for line in lines(bytes) {
-            self.fetches += 1;
-            if self.hardware.first_levels[Side::Code as usize].misses(line, self.fetches) {
-                self.hardware.miss(Side::Code, line, &mut self.tree.nodes[self.cursor.node as usize].counts);
-            }
+    #[inline(always)]
+    fn take_findings(&mut self, until: usize, accesses: &mut Accesses) {
+        if accesses.findings.first().is_some_and(|(index, _)| *index < until) {
+            self.charge_findings(until, accesses);
         }
     }
 
-    #[inline(always)]
-    fn take_findings(&mut self, accesses: usize) {
-        while let Some(&(_, finding)) = self.data.findings.get(self.findings).filter(|(index, _)| *index < accesses) {
-            let counts = &mut self.tree.nodes[self.cursor.node as usize].counts;
-            match finding {
+    #[inline(never)]
+    fn charge_findings(&mut self, until: usize, accesses: &mut Accesses) {
+        let counts = &mut self.tree.nodes[self.cursor.node as usize].counts;
+        while let Some(((_, finding), rest)) = accesses.findings.split_first().filter(|((index, _), _)| *index < until)
+        {
+            match *finding {
                 Finding::MissedLine(line) => self.hardware.miss(Side::Data, line, counts),
                 Finding::TableLoad => counts[Counter::GotLoads] += 1,
             }
-            self.findings += 1;
+            accesses.findings = rest;
         }
     }
 
-    /// Charges the current function with the instructions and accesses up to here.
+    /// Charges the current function with the instructions, accesses and branches up to here.
     #[inline(always)]
-    fn charge(&mut self, countdown: u32, accesses: usize) {
-        self.take_findings(accesses);
+    fn charge(&mut self, countdown: u32, until: usize, tally: Tally, accesses: &mut Accesses) {
+        self.take_findings(until, accesses);
         let instructions = std::mem::replace(&mut self.countdown, countdown).wrapping_sub(countdown);
-        let earlier = std::mem::replace(&mut self.accesses, accesses);
-        let stores = u64::from(self.data.stores[accesses] - self.data.stores[earlier]);
+        let earlier = std::mem::replace(&mut accesses.charged, until);
+        let stores = u64::from(accesses.stores[until] - accesses.stores[earlier]);
         let counts = self.counts();
         counts[Counter::Instructions] += u64::from(instructions);
+        counts[Counter::TakenBranches] += u64::from(tally % WRONG);
+        counts[Counter::Mispredictions] += u64::from(tally / WRONG);
         counts[Counter::Stores] += stores;
-        counts[Counter::Loads] += (accesses - earlier) as u64 - stores;
-    }
-
-    /// Follows the thread while it stays in its function. Returns the turn that ends that, which has been fetched if it is a
-    /// branch. This is where the time goes, so the usual case has no jump that the host could mispredict.
-    #[inline(always)]
-    fn follow<'a>(&mut self, events: &Events, turns: &mut std::slice::Iter<'a, Turn>) -> Option<&'a Turn> {
-        let (node, mut start) = (self.cursor.node, self.start);
-        let function = if node == OTHER_PROCESSES { 0..u64::MAX } else { self.tree.nodes[node as usize].range.clone() };
-        let (mut taken, mut wrong) = (0, 0);
-        let last = turns.find(|turn| {
-            let (TurnKind::Branch(kind), end) = (turn.kind(), turn.end()) else { return true };
-            let (cache, first, last) =
-                (&mut self.hardware.first_levels[Side::Code as usize], start / LINE_SIZE, (end - 1) / LINE_SIZE);
-            self.fetches += 1;
-            let now = self.fetches;
-            let is_short = last.wrapping_sub(first) < 2;
-            if !(is_short && cache.hits_quickly(first, now) && cache.hits_quickly(last, now)) {
-                self.fetch(start..end, events.accesses_until(turn));
-            }
-            self.tree.cover(node, std::mem::replace(&mut start, turn.target)..end);
-            let (is_conditional, has_jumped) = (kind == BranchKind::Conditional, turn.target != end);
-            taken += u64::from(has_jumped | !is_conditional);
-            wrong += u64::from(self.predictor.misses_direction(is_conditional, end, has_jumped));
-            !((is_conditional | (kind == BranchKind::Jump)) & function.contains(&turn.target))
-        });
-        self.start = start;
-        self.counts()[Counter::TakenBranches] += taken;
-        self.counts()[Counter::Mispredictions] += wrong;
-        last
+        counts[Counter::Loads] += (until - earlier) as u64 - stores;
     }
 
     #[inline(always)]
-    fn branch(&mut self, kind: BranchKind, end: u64, target: u64) {
+    fn change_function(&mut self, kind: BranchKind, end: u64, target: u64) {
         let (tree, cursor) = (&mut self.tree, &mut self.cursor);
-        let (node, is_followed) = (cursor.node as usize, cursor.node != OTHER_PROCESSES);
-        let is_wrong = match kind {
-            BranchKind::Conditional | BranchKind::Jump | BranchKind::Call => false,
-            BranchKind::IndirectJump | BranchKind::IndirectCall => self.predictor.misses_target(end, target),
-            BranchKind::Return => is_followed && !tree.leave(cursor, target),
-        };
-        tree.nodes[node].counts[Counter::Mispredictions] += u64::from(is_wrong);
-        if matches!(kind, BranchKind::Call | BranchKind::IndirectCall) && is_followed {
-            tree.call(cursor, end, target, &self.program);
-        } else if !tree.nodes[cursor.node as usize].range.contains(&target) && is_followed {
-            tree.jump(cursor, target, &self.program);
+        match kind {
+            _ if cursor.node == OTHER_PROCESSES => return,
+            BranchKind::Call | BranchKind::IndirectCall => return tree.call(cursor, end, target),
+            BranchKind::Return if !tree.leave(cursor, target) => {
+                tree.nodes[cursor.node as usize].counts[Counter::Mispredictions] += 1;
+            }
+            _ => {}
+        }
+        if !tree.nodes[cursor.node as usize].range.contains(&target) {
+            tree.jump(cursor, target);
         }
     }
 
@@ -180,41 +250,17 @@ impl Model {
         // A signal's handler is like a call, and the system call that ends it like a return.
         match interrupted {
             _ if node == OTHER_PROCESSES || self.tree.leave(&mut self.cursor, address) => {}
-            Some(end) if node != ROOT => self.tree.call(&mut self.cursor, end, address, &self.program),
+            Some(end) if node != ROOT => self.tree.call(&mut self.cursor, end, address),
             _ if self.tree.nodes[node as usize].range.contains(&address) => {}
-            _ => self.tree.jump(&mut self.cursor, address, &self.program),
-        }
-    }
-}
-
-impl Observer for Model {
-    fn switch_to(&mut self, process: i32, thread: i32) {
-        if thread != self.thread {
-            self.settle();
-            let mut cursor = self.parked.remove(&thread).unwrap_or_default();
-            cursor.node = if process == self.followed { cursor.node } else { OTHER_PROCESSES };
-            let old = std::mem::replace(&mut self.cursor, cursor);
-            self.parked.extend(
-                Some((std::mem::replace(&mut self.thread, thread), old)).filter(|(_, old)| old.node != OTHER_PROCESSES),
-            );
+            _ => self.tree.jump(&mut self.cursor, address),
         }
     }
 
-    fn observe(&mut self, events: Events) {
-        self.data.run(events.accesses, &mut self.hardware.first_levels[Side::Data as usize]);
-        (self.accesses, self.findings) = (0, 0);
-        let mut turns = events.turns.iter();
-        while let Some(turn) = self.follow(&events, &mut turns) {
-            if turn.kind() == TurnKind::Start {
-                self.countdown = turn.countdown;
-            }
-            self.charge(turn.countdown, events.accesses_until(turn));
-            match turn.kind() {
-                TurnKind::Branch(kind) => self.branch(kind, turn.end(), turn.target),
-                TurnKind::Start => self.resume(turn.target),
-                TurnKind::Stop => self.stopped = Some(turn.target),
-            }
-        }
-        self.charge(events.turns.last().map_or(self.countdown, |last| last.countdown), events.accesses.len());
+    fn switch_to(&mut self, thread: i32, is_followed: bool) {
+        self.settle();
+        let mut cursor = self.parked.remove(&thread).unwrap_or_default();
+        cursor.node = if is_followed { cursor.node } else { OTHER_PROCESSES };
+        let old = (std::mem::replace(&mut self.thread, thread), std::mem::replace(&mut self.cursor, cursor));
+        self.parked.extend(Some(old).filter(|(_, cursor)| cursor.node != OTHER_PROCESSES));
     }
 }

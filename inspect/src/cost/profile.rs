@@ -11,6 +11,7 @@ use super::files;
 use super::functions::Function;
 use super::model::Model;
 use super::tree::{OTHER_PROCESSES, Tree};
+use crate::Program;
 use crate::ranges::{overlap, span};
 
 const OTHER_FIGURES: [&str; 5] = ["relocations", "peak_memory", "file_bytes", "code_bytes", "unused_code_bytes"];
@@ -45,6 +46,8 @@ pub struct Profile {
     pub archives: Vec<Part>,
     #[serde(skip)]
     pub(super) tree: Tree,
+    #[serde(skip)]
+    pub(super) all_functions: Vec<Function>,
 }
 
 /// A section of the executable.
@@ -70,7 +73,8 @@ pub struct Part {
 }
 
 impl Profile {
-    pub(super) fn new(Model { program, mut tree, hardware, .. }: Model, system_calls: u64) -> Profile {
+    pub(super) fn new(program: &Program, all: Vec<Function>, model: Box<Model>, system_calls: u64) -> Profile {
+        let (mut tree, covered, peak_pages) = (model.tree, model.coverage.stretches(), model.hardware.peak_pages);
         let unseen = system_calls.saturating_sub(tree.total()[Counter::SystemCalls]);
         tree.nodes[OTHER_PROCESSES as usize].counts[Counter::SystemCalls] += unseen;
         let executable = program.modules().first().filter(|module| module.is_executable);
@@ -82,7 +86,7 @@ impl Profile {
                 .filter(|section| section.is_code)
                 .map(|section| module.loaded_range(&section.range))
         });
-        let (code, covered) = (Vec::from_iter(code), tree.functions.covered());
+        let code = Vec::from_iter(code);
         let ran_in = |range: &std::ops::Range<u64>| {
             let near = covered[covered.partition_point(|stretch| stretch.end <= range.start)..]
                 .iter()
@@ -94,9 +98,9 @@ impl Profile {
         );
         let code_bytes = code.iter().map(|range| range.end - range.start).sum();
 
-        let mut functions = parts(&tree, |function| function.name.clone());
+        let mut functions = parts(&tree, &all, |function| function.name.clone());
         let mut aliases = BTreeMap::<&str, Vec<Rc<str>>>::new();
-        for function in &tree.functions.all {
+        for function in &all {
             let Some(module) = program.module_at(function.range.start) else { continue };
             let others = module
                 .file
@@ -109,7 +113,7 @@ impl Profile {
         Profile {
             total: tree.total(),
             relocations: program.modules().iter().map(|module| files::relocations(&module.file)).sum(),
-            peak_memory: hardware.peak_pages * PAGE_SIZE,
+            peak_memory: peak_pages * PAGE_SIZE,
             file_bytes: executable.map_or(0, |module| module.file.bytes.len() as u64),
             code_bytes,
             unused_code_bytes: code_bytes - code.iter().map(ran_in).sum::<u64>(),
@@ -121,12 +125,15 @@ impl Profile {
                 .collect(),
             pages: pages.into_iter().map(|page| ran_in(&span(page * PAGE_SIZE, PAGE_SIZE))).collect(),
             functions,
-            objects: parts(&tree, |Function { origin, .. }| match &origin.archive {
+            objects: parts(&tree, &all, |Function { origin, .. }| match &origin.archive {
                 Some(archive) if *archive != origin.object => format!("{archive}({})", origin.object).into(),
                 _ => origin.object.clone(),
             }),
-            archives: parts(&tree, |function| function.origin.archive.clone().unwrap_or_else(|| "(no archive)".into())),
+            archives: parts(&tree, &all, |function| {
+                function.origin.archive.clone().unwrap_or_else(|| "(no archive)".into())
+            }),
             tree,
+            all_functions: all,
         }
     }
 
@@ -144,8 +151,8 @@ impl Profile {
     }
 }
 
-fn parts(tree: &Tree, name: impl Fn(&Function) -> Rc<str>) -> Vec<Part> {
-    let names = Vec::from_iter(tree.functions.all.iter().map(name));
+fn parts(tree: &Tree, functions: &[Function], name: impl Fn(&Function) -> Rc<str>) -> Vec<Part> {
+    let names = Vec::from_iter(functions.iter().map(name));
     let mut sums = BTreeMap::<Rc<str>, Counts>::new();
     for node in tree.nodes.iter().filter(|node| node.counts != Counts::default()) {
         *sums.entry(names[node.function as usize].clone()).or_default() += node.counts;

@@ -5,8 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::counts::{Counter, Counts};
-use super::functions::Functions;
-use crate::Program;
+use super::functions::Outline;
 
 /// Once the tree is this large, new paths all start at the root.
 const MOST_NODES: usize = 200_000;
@@ -14,6 +13,9 @@ const MOST_NODES: usize = 200_000;
 const DEEPEST: usize = 1 << 20;
 /// How many calls a long jump or an exception is followed out of.
 const LONGEST_ESCAPE: usize = 4096;
+
+const RECENT: usize = 1 << 11;
+const VACANT: ((u32, u64), u32) = ((u32::MAX, 0), ROOT);
 
 pub const ROOT: u32 = 0;
 pub const OTHER_PROCESSES: u32 = 1;
@@ -23,14 +25,15 @@ pub struct Node {
     pub counts: Counts,
     /// Copies of the function's own, to have them at hand.
     pub range: Range<u64>,
-    pub first_byte: usize,
-    pub is_stub: bool,
-    /// The target of its latest call, and that callee.
-    latest_callee: (u64, u32),
+    family: u32,
+    is_stub: bool,
     pub function: u32,
     pub parent: u32,
     pub calls: u64,
 }
+
+/// Tells which function has an address.
+pub type Ask = Box<dyn Fn(u64) -> Outline + Send>;
 
 /// Where a thread is.
 #[derive(Default)]
@@ -42,7 +45,10 @@ pub struct Cursor {
 
 pub struct Tree {
     pub nodes: Vec<Node>,
-    pub functions: Functions,
+    ask: Ask,
+    answers: FxHashMap<u64, Outline>,
+    /// Some of the entries of `by_target`, which are quicker to find.
+    recent: Box<[((u32, u64), u32); RECENT]>,
     by_target: FxHashMap<(u32, u64), u32>,
     by_function: FxHashMap<(u32, u32), u32>,
     /// The sum of all counts when `main` was first entered.
@@ -50,17 +56,19 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn new() -> Tree {
+    /// `outsiders` are the functions that stand for the root and for other processes.
+    pub fn new(outsiders: [u32; 2], ask: Ask) -> Tree {
         let mut tree = Tree {
             nodes: Vec::new(),
-            functions: Functions::default(),
+            ask,
+            answers: FxHashMap::default(),
+            recent: Box::new([VACANT; RECENT]),
             by_target: FxHashMap::default(),
             by_function: FxHashMap::default(),
             before_main: None,
         };
-        for name in ["(root)", "(other processes)"] {
-            let function = tree.functions.add_pseudo(name);
-            tree.add(ROOT, function);
+        for (number, range) in outsiders.into_iter().zip([0..0, 0..u64::MAX]) {
+            tree.add(ROOT, Outline { number, family: number, range, ..Outline::default() });
         }
         tree
     }
@@ -72,41 +80,18 @@ impl Tree {
     }
 
     /// Forgets which addresses are whose, because the code has changed.
-    pub fn detach(&mut self, has_lost_code: bool) {
+    pub fn detach(&mut self) {
+        self.answers.clear();
         self.by_target.clear();
-        self.nodes.iter_mut().for_each(|node| node.latest_callee = (u64::MAX, ROOT));
-        if has_lost_code {
-            self.functions.detach();
-        }
+        self.recent.fill(VACANT);
     }
 
-    fn add(&mut self, parent: u32, function: u32) -> u32 {
-        let found = &self.functions.all[function as usize];
-        let (range, first_byte, is_stub) = (found.range.clone(), found.first_byte, found.is_stub);
-        if self.before_main.is_none() && &*found.name == "main" {
+    fn add(&mut self, parent: u32, Outline { number, family, range, is_stub, is_main }: Outline) -> u32 {
+        if self.before_main.is_none() && is_main {
             self.before_main = Some(self.total());
         }
-        self.nodes.push(Node {
-            counts: Counts::default(),
-            range,
-            first_byte,
-            is_stub,
-            latest_callee: (u64::MAX, ROOT),
-            function,
-            parent,
-            calls: 0,
-        });
+        self.nodes.push(Node { counts: Counts::default(), range, family, is_stub, function: number, parent, calls: 0 });
         self.nodes.len() as u32 - 1
-    }
-
-    /// Notes that `bytes` have run, if they start in the function of `node`.
-    #[inline(always)]
-    pub fn cover(&mut self, node: u32, bytes: Range<u64>) {
-        let Node { range, first_byte, .. } = &self.nodes[node as usize];
-        if range.contains(&bytes.start) {
-            let reach = &mut self.functions.reach[first_byte + (bytes.start - range.start) as usize];
-            *reach = (bytes.end.saturating_sub(bytes.start) as u32).max(*reach);
-        }
     }
 
     /// The nodes from `node` up to the root, without that.
@@ -116,30 +101,30 @@ impl Tree {
     }
 
     #[inline(always)]
-    fn callee(&mut self, caller: u32, target: u64, program: &Program) -> u32 {
-        match self.nodes[caller as usize].latest_callee {
-            (latest, callee) if latest == target => callee,
-            _ => self.find_callee(caller, target, program),
+    fn callee(&mut self, caller: u32, target: u64) -> u32 {
+        let index = (target / 16 ^ u64::from(caller) * 77) as usize % RECENT;
+        if self.recent[index].0 != (caller, target) {
+            self.recent[index] = ((caller, target), self.find_callee(caller, target));
         }
+        self.recent[index].1
     }
 
     #[inline(never)]
-    fn find_callee(&mut self, caller: u32, target: u64, program: &Program) -> u32 {
-        let callee = self.by_target.get(&(caller, target)).copied().unwrap_or_else(|| {
-            let function = self.functions.at(target, program);
+    fn find_callee(&mut self, caller: u32, target: u64) -> u32 {
+        self.by_target.get(&(caller, target)).copied().unwrap_or_else(|| {
+            let outline = self.answers.entry(target).or_insert_with(|| (self.ask)(target)).clone();
+            let function = outline.number;
             let parent = if self.nodes.len() < MOST_NODES { caller } else { ROOT };
             let on_path = self.path(caller).find(|&node| self.nodes[node as usize].function == function);
             let known = on_path.or_else(|| {
                 [caller, parent].iter().find_map(|&parent| self.by_function.get(&(parent, function)).copied())
             });
-            let callee = known.unwrap_or_else(|| self.add(parent, function));
+            let callee = known.unwrap_or_else(|| self.add(parent, outline));
             self.by_function.insert((caller, function), callee);
             self.by_function.entry((parent, function)).or_insert(callee);
             self.by_target.insert((caller, target), callee);
             callee
-        });
-        self.nodes[caller as usize].latest_callee = (target, callee);
-        callee
+        })
     }
 
     #[inline(always)]
@@ -152,12 +137,12 @@ impl Tree {
     }
 
     #[inline(always)]
-    pub fn call(&mut self, cursor: &mut Cursor, return_address: u64, target: u64, program: &Program) {
+    pub fn call(&mut self, cursor: &mut Cursor, return_address: u64, target: u64) {
         if cursor.callers.len() == DEEPEST {
             cursor.callers.drain(..DEEPEST / 2);
         }
         cursor.callers.push((return_address, cursor.node));
-        let callee = self.callee(cursor.node, target, program);
+        let callee = self.callee(cursor.node, target);
         self.enter(cursor, callee);
     }
 
@@ -169,16 +154,16 @@ impl Tree {
 
     /// For a jump out of the current function: a tail call, or the way out of several calls at once.
     #[inline(never)]
-    pub fn jump(&mut self, cursor: &mut Cursor, target: u64, program: &Program) {
+    pub fn jump(&mut self, cursor: &mut Cursor, target: u64) {
         let caller = cursor.callers.last().map_or(ROOT, |(_, caller)| *caller);
-        let callee = self.callee(caller, target, program);
-        let [from, to] =
-            [cursor.node, callee].map(|node| &self.functions.all[self.nodes[node as usize].function as usize]);
-        if to.range.start == target && to.name != from.name {
+        let callee = self.callee(caller, target);
+        let [from, to] = [cursor.node, callee].map(|node| &self.nodes[node as usize]);
+        if to.range.start == target && to.family != from.family {
             return self.enter(cursor, callee);
         }
         let is_target = |(_, caller): &(u64, u32)| self.nodes[*caller as usize].range.contains(&target);
-        match cursor.callers.iter().rev().take(LONGEST_ESCAPE).position(is_target).filter(|_| to.name != from.name) {
+        match cursor.callers.iter().rev().take(LONGEST_ESCAPE).position(is_target).filter(|_| to.family != from.family)
+        {
             Some(depth) => {
                 cursor.node =
                     cursor.callers.drain(cursor.callers.len() - 1 - depth..).next().map_or(callee, |(_, caller)| caller)

@@ -16,10 +16,13 @@ pub(crate) use mapped_files::MappedFile;
 use past_end::PastEnd;
 
 use crate::Errno;
-use crate::errno::Result;
+use crate::errno::{Result, require};
 use crate::kernel::Kernel;
 use crate::process::{RLIMIT_AS, TOTAL_MEMORY};
 use crate::table::Id;
+
+/// Four times Linux's default for a process.
+const MAX_MAPPINGS: usize = 1 << 18;
 
 pub(crate) struct Memory {
     pub space: AddressSpace,
@@ -111,6 +114,7 @@ impl Kernel {
     }
 
     pub fn map(&mut self, range: Range<u64>, rights: Rights, contents: Contents, label: &str) -> Result<()> {
+        self.require_room_for_mapping()?;
         let space = &self.memory().space;
         let replaced = space.regions_in(range.clone()).map(|region| overlap(region, &range));
         let added = range.end - range.start - replaced.map(|part| part.end - part.start).sum::<u64>();
@@ -122,7 +126,19 @@ impl Kernel {
         self.rearrange(&range, rights, |space| space.map(range.clone(), rights, contents, label)).map(drop)
     }
 
+    fn require_room_for_mapping(&self) -> Result<()> {
+        require(!self.memory().space.has_regions(MAX_MAPPINGS), Errno::ENOMEM)
+    }
+
     pub fn unmap(&mut self, range: Range<u64>) -> Result<()> {
+        if self
+            .memory()
+            .space
+            .region_at(range.start)
+            .is_some_and(|region| region.start < range.start && range.end < region.end)
+        {
+            self.require_room_for_mapping()?;
+        }
         self.rearrange(&range, Rights::empty(), |space| space.unmap(range.clone()))?;
         self.memory_mut().forget_sparse(&range);
         Ok(())
@@ -142,6 +158,7 @@ impl Kernel {
     }
 
     pub fn protect(&mut self, range: Range<u64>, rights: Rights) -> Result<()> {
+        self.require_room_for_mapping()?;
         for mut part in self.rearrange(&range, rights, |space| space.protect(range.clone(), rights))? {
             part.rights = rights;
             self.memory_mut().close(part)?;

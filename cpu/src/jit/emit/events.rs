@@ -5,23 +5,25 @@
 
 use std::mem::offset_of;
 
-use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::Value;
+use cranelift_codegen::ir::types::{I8X16, I64};
 
 use super::Emitter;
 use super::ir::{MEMORY, Symbol, emit};
 use super::state::{Cell, Content};
 use crate::instruction::Instruction;
 use crate::jit::Context;
+use crate::jit::sites::Site;
 use crate::observer::{ACCESSES_PER_INSTRUCTION, TAG_SHIFT};
 use crate::ops::{Int, Width};
 use crate::{BranchKind, MemoryUse, Turn, TurnKind};
 
 impl<'a> Emitter<'a> {
     /// Writes `value` at `offset` bytes after a buffer's position.
-    fn write_record(&mut self, buffer: Cell, offset: usize, value: Int<Symbol<'a>>) {
+    fn write_record(&mut self, buffer: Cell, offset: usize, value: Value) {
         let position = self.int(buffer).bits.term;
         let base = position.value.expect("it is loaded from the context");
-        emit!(self.ir, store(MEMORY, value.any_value(), base, position.offset as i32 + offset as i32));
+        emit!(self.ir, store(MEMORY, value, base, position.offset as i32 + offset as i32));
     }
 
     fn move_on(&mut self, buffer: Cell, bytes: usize) {
@@ -31,9 +33,8 @@ impl<'a> Emitter<'a> {
 
     pub fn record_access(&mut self, address: Int<Symbol<'a>>, size: usize, is_store: bool) {
         if self.region.is_observed {
-            let (offset, tag) = (self.recorded_accesses * size_of::<MemoryUse>(), MemoryUse::tag(size, is_store));
-            self.write_record(Cell::NextAccess, offset, address);
-            self.write_record(Cell::NextAccess, offset + TAG_SHIFT as usize / 8, self.ir.constant(Width::Word, tag));
+            let record = address + (MemoryUse::tag(size, is_store) << TAG_SHIFT);
+            self.write_record(Cell::NextAccess, self.recorded_accesses * size_of::<MemoryUse>(), record.value());
             self.recorded_accesses += 1;
         }
     }
@@ -45,35 +46,50 @@ impl<'a> Emitter<'a> {
             let count = std::mem::take(&mut self.recorded_accesses);
             self.move_on(Cell::NextAccess, count * size_of::<MemoryUse>());
         }
-        let Some((kind, operand)) = instruction.branch.zip(self.branch_operand).filter(|_| self.region.is_observed)
-        else {
-            return;
-        };
-        let end = self.ir.constant(Width::Qword, instruction.next);
-        let target = if kind == BranchKind::Conditional {
-            operand.select(end.like(instruction.immediate), end)
-        } else {
-            operand
-        };
-        for (offset, value) in [
-            (offset_of!(Turn, tagged_end), end.like(Turn::tagged(TurnKind::Branch(kind), instruction.next))),
-            (offset_of!(Turn, target), target),
-            (offset_of!(Turn, countdown), (self.int(Cell::Budget) - self.path.unpaid as u64).to(Width::Dword)),
-            (offset_of!(Turn, next_access), self.int(Cell::NextAccess).to(Width::Dword)),
-        ] {
-            self.write_record(Cell::NextTurn, offset, value);
+        if let Some(target) = self.branch_operand.filter(|_| instruction.branch != Some(BranchKind::Conditional)) {
+            self.record_turn(instruction, target);
+        }
+    }
+
+    /// A conditional jump's is recorded on each of its sides, where the target is a constant.
+    pub fn record_turn(&mut self, branch: &Instruction, target: Int<Symbol<'a>>) {
+        let Some(kind) = branch.branch.filter(|_| self.region.is_observed) else { return };
+        let (ir, end) = (self.ir, Turn::tagged(TurnKind::Branch(kind), branch.next));
+        match target.known() {
+            Some(target) => {
+                self.write_record(Cell::NextTurn, 0, ir.vector_constant(I8X16, bytemuck::cast([end, target])).value)
+            }
+            None => {
+                self.write_record(Cell::NextTurn, offset_of!(Turn, tagged_end), ir.number(end));
+                self.write_record(Cell::NextTurn, offset_of!(Turn, target), target.value());
+            }
+        }
+        let countdown = self.int(Cell::Budget) - self.path.unpaid as u64;
+        for (offset, value) in
+            [(offset_of!(Turn, countdown), countdown), (offset_of!(Turn, next_access), self.int(Cell::NextAccess))]
+        {
+            self.write_record(Cell::NextTurn, offset, value.to(Width::Dword).value());
         }
         self.move_on(Cell::NextTurn, size_of::<Turn>());
     }
 
-    /// Leaves a full buffer to the interpreter. A region writes no more than the margin between two of these checks.
-    pub fn room_checks(&mut self) -> Vec<Int<Symbol<'a>>> {
-        let buffers = [
-            (Cell::NextAccess, offset_of!(Context, interpreter.core.recorder.accesses.limit)),
-            (Cell::NextTurn, offset_of!(Context, interpreter.core.recorder.turns.limit)),
-        ];
-        let is_observed = self.region.is_observed;
-        let checks = buffers.into_iter().filter(|_| is_observed);
-        checks.map(|(buffer, limit)| self.int(buffer).below(self.ir.int(self.field(I64, limit)))).collect()
+    /// Has full buffers read. A region writes no more than they have room for between two of these.
+    pub fn make_room(&mut self) {
+        if !self.region.is_observed {
+            return;
+        }
+        let (ir, buffers) = (self.ir, [Cell::NextAccess, Cell::NextTurn]);
+        let positions = buffers.map(|buffer| self.int(buffer).value());
+        let limit = ir.int(self.field(I64, offset_of!(Context, interpreter.core.recorder.limit)));
+        let (done, full) = (ir.next_block(), ir.cold_block());
+        ir.branch((ir.int(positions[0]) + ir.int(positions[1])).below(limit).value(), (done, &positions), (full, &[]));
+        ir.block.set(full);
+        buffers.iter().zip(positions).for_each(|(buffer, position)| self.set_field(buffer.offset(), position));
+        self.assist(Site::Drain);
+        ir.jump(done, &buffers.map(|buffer| self.field(I64, buffer.offset())));
+        ir.block.set(done);
+        buffers.into_iter().for_each(|buffer| self.set(buffer, Content::Int(ir.int(ir.parameter(done, I64)))));
+        // What the observer has heard cannot be taken back.
+        self.path.checkpoint = None;
     }
 }

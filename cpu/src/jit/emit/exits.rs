@@ -13,8 +13,8 @@ use rustc_hash::FxHashMap;
 use super::Emitter;
 use super::ir::{MEMORY, Symbol, emit};
 use super::state::{Cell, Path};
-use crate::interpreter::Op;
-use crate::jit::sites::{Site, interpret_one};
+use crate::interpreter::Decoded;
+use crate::jit::sites::{Site, interpret_some};
 use crate::jit::stubs::{assistant_signature, helper_signature, region_signature};
 use crate::jit::translations::{JUMP_TABLE_SIZE, JumpEntry};
 use crate::jit::{Context, PAUSED};
@@ -54,16 +54,16 @@ impl<'a> Emitter<'a> {
         self.store_flags();
     }
 
-    /// Has the interpreter run an instruction that is not compiled.
-    pub fn interpret(&mut self, op: Op) {
+    /// Has the interpreter run instructions that are not compiled.
+    pub fn interpret(&mut self, ops: &[Decoded]) {
         self.publish();
         let (ir, unpaid) = (self.ir, self.path.unpaid);
-        let site = self.add_site(Site::Interpret { op: Box::new(op), unpaid });
-        let helper = ir.number(interpret_one as *const () as u64);
+        let site = self.add_site(Site::Interpret { ops: ops.into(), unpaid });
+        let helper = ir.number(interpret_some as *const () as u64);
         let result =
             ir.call(helper_signature(self.host.convention, 2), helper, &[ir.context(), ir.number(site as u64)]);
         self.pass_up_unless(ir.int(result.unwrap_or(helper)), |result| result.differs(PAUSED));
-        self.path = Path::starting(None, self.path.frame, unpaid);
+        self.path = Path::starting(None, self.path.frame, unpaid + ops.len() as i64, self.stack_depth().unwrap_or(0));
     }
 
     pub fn call(&mut self, target: Int<Symbol<'a>>, return_address: u64) {
@@ -76,7 +76,7 @@ impl<'a> Emitter<'a> {
     fn call_code(&mut self, code: Value, address: Value, return_address: u64) {
         let result = self.ir.call(region_signature(), code, &[address]);
         self.pass_up_unless(self.ir.int(result.unwrap_or(code)), |result| result.equals(return_address));
-        self.path = Path::starting(None, self.path.frame, 0);
+        self.path = Path::starting(None, self.path.frame, 0, self.stack_depth().map_or(0, |depth| depth + 8));
     }
 
     fn pass_up_unless(&mut self, result: Int<Symbol<'a>>, is_expected: impl Fn(Int<Symbol<'a>>) -> Int<Symbol<'a>>) {
@@ -108,9 +108,13 @@ impl<'a> Emitter<'a> {
         self.hand_over(code, target.value());
     }
 
-    pub fn resume_in_interpreter(&mut self, address: u64) {
+    pub fn resume_in_interpreter(&mut self, address: Option<u64>) {
         self.publish();
-        self.hand_over(self.field(I64, offset_of!(Context, exchange.stubs.resume)), self.ir.number(address));
+        let address = match address {
+            Some(address) => self.ir.number(address),
+            None => self.int(Cell::Target).value(),
+        };
+        self.hand_over(self.field(I64, offset_of!(Context, exchange.stubs.resume)), address);
     }
 
     /// Has `code` run the rest of the current function. For an inlined one that is a call, after which
@@ -123,6 +127,8 @@ impl<'a> Emitter<'a> {
             self.aside(block, Path::default(), |emitter| {
                 let budget = offset_of!(Context, interpreter.core.budget);
                 emitter.set_field(budget, emit!(ir, isub(emitter.field(I64, budget), unpaid)));
+                let entry = ir.constant(Width::Dword, emitter.region.entry.0.into());
+                emitter.set_field(offset_of!(Context, exchange.region_left), entry.value());
                 let Some(caller) = emitter.region.return_from(frame) else { return ir.tail_call(code, &[address]) };
                 emitter.call_code(code, address, caller.address);
                 emitter.path.frame = caller.frame;
@@ -142,8 +148,9 @@ impl<'a> Emitter<'a> {
         if let Some(&link) = target.known().and_then(|address| self.region.links.get(&address)) {
             return load(ir.number(link), 0).value();
         }
-        let index = JumpEntry::hash(target) & (JUMP_TABLE_SIZE as u64 - 1);
-        let entry = (index * size_of::<JumpEntry>() as u64 + self.region.jump_table).value();
+        let entry = (target.index_in(JumpEntry::ALIGNMENT, JUMP_TABLE_SIZE, size_of::<JumpEntry>())
+            + self.region.jump_table)
+            .value();
         let is_found = load(entry, offset_of!(JumpEntry, address)).equals(target);
         is_found.select(load(entry, offset_of!(JumpEntry, code)), ir.int(self.field(I64, stub))).value()
     }
@@ -151,25 +158,11 @@ impl<'a> Emitter<'a> {
     /// Leaves the last instructions before a stop to the interpreter. No path runs more instructions
     /// than the region has without coming to such a check.
     pub fn check_budget(&mut self, node: usize) {
+        self.make_room();
         let needed = self.region.size as i64 + self.path.unpaid;
         let is_enough = self.int(Cell::Budget).compare(Comparison::Less, needed as u64).invert();
-        let is_enough = self.room_checks().into_iter().fold(is_enough, |all, has_room| all & has_room);
-        match self.region.nodes[node].ops.first() {
-            Some(op) => {
-                self.begin_instruction(op.instruction.address());
-                self.retreat_unless(is_enough);
-            }
-            // The switch has no address of its own, but any region that it leads to will check too.
-            None => {
-                let low = self.ir.cold_block();
-                self.aside(low, self.path.clone(), |emitter| {
-                    let target = emitter.int(Cell::Target).value();
-                    emitter.publish();
-                    emitter.hand_over(emitter.field(I64, offset_of!(Context, exchange.stubs.resume)), target);
-                });
-                self.ir.guard(is_enough.value(), low, &[]);
-            }
-        }
+        self.begin_instruction(self.region.nodes[node].address());
+        self.retreat_unless(is_enough);
     }
 
     /// Keeps guest recursion from exhausting the host's stack.

@@ -156,9 +156,11 @@ impl<'a> Emitter<'a> {
             FlagUpdate::All(outcome) | FlagUpdate::AllButCarry(outcome) => {
                 let Outcome { cause, left, right } = outcome;
                 put(offset_of!(Flags, cause), self.ir.constant(Width::Dword, cause as u64 | left.width.bits() << 8));
-                put(offset_of!(Flags, left), left.to(Width::Qword));
+                let whole =
+                    |operand: Int<Symbol<'a>>| if only_if.is_some() { operand.to(Width::Qword) } else { operand };
+                put(offset_of!(Flags, left), whole(left));
                 if !matches!(cause, Cause::Logic | Cause::Explicit) {
-                    put(offset_of!(Flags, right), right.to(Width::Qword));
+                    put(offset_of!(Flags, right), whole(right));
                 }
             }
             FlagUpdate::Carry(value) => put(offset_of!(Flags, carry), value | u64::from(OVERRIDDEN)),

@@ -10,6 +10,7 @@ use cranelift_codegen::ir::{Block, Type, Value};
 use super::Emitter;
 use super::ir::{emit, integer_type};
 use super::lanes::{Vector, vector_type};
+use super::state::Path;
 use crate::float::Rounding;
 use crate::float::sse::{Kind, Negated, Operation, PLAIN_MODE, PLAIN_MODE_MASK, order_flags};
 use crate::jit::Context;
@@ -56,22 +57,27 @@ impl<'a> Emitter<'a> {
         let rounded: Vec<_> =
             attempts.iter().filter_map(|attempt| Some((attempt.result, attempt.rounded.as_ref()?))).collect();
         if needs_plain_mode(operation) {
-            doubts.push(self.mode_doubt());
+            doubts.extend(self.mode_doubt(retreat));
         }
-        let abnormal: Vec<Value> = rounded.iter().map(|&(result, _)| self.is_abnormal(result)).collect();
-        if !doubts.is_empty() || !abnormal.is_empty() {
-            let (done, slow) = (ir.next_block(), ir.cold_block());
+        let abnormal = rounded.iter().map(|&(result, _)| self.is_abnormal(result));
+        let all = Vec::from_iter(doubts.iter().copied().chain(abnormal));
+        if !all.is_empty() {
+            let (done, slow, sums) = (ir.next_block(), ir.cold_block(), ir.sums.borrow().len());
             // Zeros are common, and need no software if they are exact.
             let maybe_zero = if rounded.is_empty() { slow } else { ir.cold_block() };
-            self.unless_any(doubts, slow);
-            self.unless_any(abnormal, maybe_zero);
+            let is_packed = all.iter().any(|&doubt| ir.type_of(doubt).is_vector());
+            // One look at all lanes is quicker than two, but a scalar is quicker to test than to keep.
+            let certain = if is_packed { 0 } else { doubts.len() };
+            self.unless_any(&all[..certain], slow);
+            self.unless_any(&all[certain..], maybe_zero);
+            let context = ir.context_at_hand();
             ir.jump(done, &results);
             if maybe_zero != slow {
                 ir.block.set(maybe_zero);
                 let inexact = rounded.iter().map(|&(result, factors)| {
-                    emit!(ir, band_not(self.is_abnormal(result), self.is_exact_zero(result, factors)))
+                    emit!(ir, band_not(self.is_beyond_normal(result), self.is_exact_zero(result, factors)))
                 });
-                self.unless_any(inexact.collect(), slow);
+                self.unless_any(&Vec::from_iter(doubts[certain..].iter().copied().chain(inexact)), slow);
                 ir.jump(done, &results);
             }
             ir.block.set(slow);
@@ -82,7 +88,8 @@ impl<'a> Emitter<'a> {
                 .enumerate()
                 .map(|(lane, &result)| self.field(ir.type_of(result), values + lane * to.bytes()));
             ir.rejoin(is_done, (done, &computed.collect::<Vec<_>>()), retreat);
-            ir.block.set(done);
+            ir.sums.borrow_mut().truncate(sums);
+            ir.continue_in(done, context);
             results = results.iter().map(|&result| ir.parameter(done, ir.type_of(result))).collect();
         }
         if operation.gives_float() {
@@ -103,12 +110,21 @@ impl<'a> Emitter<'a> {
         self.assist(Site::Float(operation))
     }
 
-    fn mode_doubt(&mut self) -> Value {
-        let doubt = self
-            .path
-            .mode_doubt
-            .unwrap_or_else(|| ((self.mxcsr() & u64::from(PLAIN_MODE_MASK)) ^ u64::from(PLAIN_MODE)).value());
-        *self.path.mode_doubt.insert(doubt)
+    /// Whether `mxcsr` is not in its plain mode. A region that expects it to be checks once, and retreats if not.
+    fn mode_doubt(&mut self, retreat: Block) -> Option<Value> {
+        let (ir, known) = (self.ir, self.path.mode_doubt);
+        let doubt =
+            known.unwrap_or_else(|| ((self.mxcsr() & u64::from(PLAIN_MODE_MASK)) ^ u64::from(PLAIN_MODE)).value());
+        self.path.mode_doubt = Some(doubt);
+        if self.region.expects_plain_mode && known.is_none() {
+            let odd = ir.cold_block();
+            self.unless_any(&[doubt], odd);
+            self.aside(odd, Path::default(), |emitter| {
+                emitter.assist(Site::OddMode { entry: emitter.region.entry });
+                ir.jump(retreat, &[]);
+            });
+        }
+        Some(doubt).filter(|_| !self.region.expects_plain_mode)
     }
 
     /// The operation on scalars or whole vectors, if the host has it.
@@ -273,9 +289,19 @@ impl<'a> Emitter<'a> {
     }
 
     /// Whether a rounded result may have underflowed, overflowed or been invalid.
-    fn is_abnormal(&self, value: Value) -> Value {
+    fn is_beyond_normal(&self, value: Value) -> Value {
         let (smallest, infinity) = self.limits(value);
         self.is_outside(value, smallest + 1..infinity)
+    }
+
+    /// A quicker test, which also holds for the least and the greatest exponent of normal numbers.
+    fn is_abnormal(&self, value: Value) -> Value {
+        let (kind, (smallest, infinity)) = (self.ir.type_of(value), self.limits(value));
+        if kind.is_vector() {
+            return self.is_beyond_normal(value);
+        }
+        let exponent = self.ir.int(self.ir.cast(value, kind.as_int())) >> u64::from(smallest.ilog2());
+        ((exponent + 2) & (infinity / smallest - 3)).equals(0).value()
     }
 
     fn is_exact_zero(&self, result: Value, factors: &[Value]) -> Value {
@@ -285,9 +311,10 @@ impl<'a> Emitter<'a> {
     }
 
     /// Goes on only if none of these masks or truth values is set.
-    fn unless_any(&self, doubts: Vec<Value>, otherwise: Block) {
+    fn unless_any(&self, doubts: &[Value], otherwise: Block) {
         let ir = self.ir;
-        let (masks, truths): (Vec<_>, Vec<_>) = doubts.into_iter().partition(|&doubt| ir.type_of(doubt).is_vector());
+        let (masks, truths): (Vec<_>, Vec<_>) =
+            doubts.iter().copied().partition(|&doubt| ir.type_of(doubt).is_vector());
         let any_lane =
             masks.into_iter().reduce(|a, b| emit!(ir, bor(a, b))).map(|mask| emit!(ir, vhigh_bits(I32, mask)));
         for doubt in truths.into_iter().chain(any_lane) {

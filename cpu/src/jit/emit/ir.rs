@@ -30,6 +30,9 @@ pub const MEMORY: MemFlagsData = MemFlagsData::new().with_notrap();
 /// How many recent sums are searched for a repeat.
 const SUMS_SEARCHED: usize = 24;
 
+/// An operation and its operands. Taking the low bits counts as an `And`.
+type Sum = (Binary, Term, Term);
+
 /// A function under construction.
 pub struct Ir {
     pub function: RefCell<Function>,
@@ -39,7 +42,7 @@ pub struct Ir {
     context: Cell<Option<(Block, Value)>>,
     /// Address arithmetic on the way to the current block. Computing the same address twice gives the
     /// same value, which is how accesses are found to share a check.
-    pub sums: RefCell<Vec<(Binary, Term, Term, Value)>>,
+    pub sums: RefCell<Vec<(Sum, Value)>>,
 }
 
 impl Ir {
@@ -117,6 +120,11 @@ impl Ir {
         emit!(self, brif(condition, likely.0, &block_arguments(likely.1), other.0, &block_arguments(other.1)));
     }
 
+    /// A branch between two warm blocks. Cranelift lays out a branch's second block first.
+    pub fn fall_through_if(&self, condition: Int<Symbol>, next: Block, other: Block) {
+        self.branch(condition.invert().value(), (other, &[]), (next, &[]));
+    }
+
     /// Goes on only if `condition` holds.
     pub fn guard(&self, condition: Value, otherwise: Block, arguments: &[Value]) {
         let next = self.next_block();
@@ -161,6 +169,36 @@ impl Ir {
             Some(InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, arg, .. }) => self.cast(arg, kind),
             _ => emit!(self, bitcast(kind, MemFlagsData::new().with_endianness(Endianness::Little), value)),
         }
+    }
+
+    /// Hosts clear the rest of the register for nothing, so that is done at once in case it is wanted.
+    pub fn load(&self, width: Width, base: Value, offset: i32) -> Int<Symbol<'_>> {
+        let wide = match width {
+            Width::Byte => emit!(self, uload8(I64, MEMORY, base, offset)),
+            Width::Word => emit!(self, uload16(I64, MEMORY, base, offset)),
+            Width::Dword => emit!(self, uload32(MEMORY, base, offset)),
+            Width::Qword => emit!(self, load(I64, MEMORY, base, offset)),
+        };
+        self.int(wide).to(width)
+    }
+
+    /// Whether a value is known to have only zeros above `width`.
+    fn fits(&self, value: Value, width: Width) -> bool {
+        match self.definition(value).map(|definition| definition.opcode()) {
+            Some(Opcode::Uload8) => true,
+            Some(Opcode::Uload16) => width >= Width::Word,
+            Some(Opcode::Uload32) => width >= Width::Dword,
+            _ => false,
+        }
+    }
+
+    fn remember(&self, key: Sum, compute: impl FnOnce() -> Value) -> Symbol<'_> {
+        let earlier = self.sums.borrow().iter().rev().take(SUMS_SEARCHED).find(|sum| sum.0 == key).map(|sum| sum.1);
+        self.symbol(earlier.unwrap_or_else(|| {
+            let value = compute();
+            self.sums.borrow_mut().push((key, value));
+            value
+        }))
     }
 
     pub fn number(&self, value: u64) -> Value {
@@ -213,6 +251,11 @@ impl Int<Symbol<'_>> {
         self.bits.term.value.filter(|_| self.bits.term.offset == 0).unwrap_or_else(|| self.value())
     }
 
+    /// Where entry number `self / unit % count` is in a table whose entries have `size` bytes. All are powers of two.
+    pub fn index_in(self, unit: u64, count: usize, size: usize) -> Self {
+        (self >> u64::from(unit.ilog2() - size.ilog2())) & ((count - 1) * size) as u64
+    }
+
     pub fn known(self) -> Option<u64> {
         self.bits.known()
     }
@@ -228,7 +271,9 @@ impl Symbol<'_> {
         match (self.term.value.map(|value| ir.cast(value, kind)), self.term.offset) {
             (None, number) => emit!(ir, iconst(kind, number as i64)),
             (Some(value), 0) => value,
-            (Some(value), offset) => emit!(ir, iadd(value, ir.number(offset))),
+            (Some(value), offset) => {
+                ir.symbol(value).remembered(Binary::Add, ir.constant(width, offset).bits).value(width)
+            }
         }
     }
 
@@ -238,14 +283,7 @@ impl Symbol<'_> {
 
     /// Emits an operation, or finds it among the sums so far.
     fn remembered(self, operation: Binary, other: Self) -> Self {
-        let key = (operation, self.term, other.term);
-        let earlier =
-            self.ir.sums.borrow().iter().rev().take(SUMS_SEARCHED).find(|sum| (sum.0, sum.1, sum.2) == key).copied();
-        self.ir.symbol(earlier.map(|sum| sum.3).unwrap_or_else(|| {
-            let value = self.compute(operation, Width::Qword, other);
-            self.ir.sums.borrow_mut().push((operation, self.term, other.term, value));
-            value
-        }))
+        self.ir.remember((operation, self.term, other.term), || self.compute(operation, Width::Qword, other))
     }
 
     fn compute(self, operation: Binary, width: Width, other: Self) -> Value {
@@ -350,6 +388,15 @@ impl Bits for Symbol<'_> {
         let (ir, value, kind) = (self.ir, self.value(from), integer_type(to));
         match ir.definition(value) {
             Some(InstructionData::Unary { opcode: Opcode::Uextend, arg }) => ir.int(arg).to(to).bits,
+            Some(InstructionData::Unary { opcode: Opcode::Ireduce, arg })
+                if to < from || !signed && ir.fits(arg, from) =>
+            {
+                ir.int(arg).to(to).bits
+            }
+            _ if to < from && from == Width::Qword => ir
+                .remember((Binary::And, self.term, ir.constant(from, to.mask()).bits.term), || {
+                    emit!(ir, ireduce(kind, value))
+                }),
             _ if to < from => ir.symbol(emit!(ir, ireduce(kind, value))),
             _ if signed => ir.symbol(emit!(ir, sextend(kind, value))),
             _ => ir.symbol(emit!(ir, uextend(kind, value))),

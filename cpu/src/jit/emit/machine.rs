@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use cranelift_codegen::ir::types::{I8X16, I32, I64};
 
 use super::Emitter;
-use super::ir::{MEMORY, Symbol, emit, integer_type};
+use super::ir::{MEMORY, Symbol, emit};
 use super::lanes::Vector;
 use super::state::{Cell, Content};
 use crate::float::sse::Operation;
@@ -71,7 +71,7 @@ impl<'a> Machine for Emitter<'a> {
     fn load(&mut self, address: Int<'a>, width: Width, intent: Access) -> Step<Int<'a>> {
         let (host, offset) = self.reach(address, width.bytes(), intent);
         self.record_access(address, width.bytes(), false);
-        Ok(self.ir.int(emit!(self.ir, load(integer_type(width), MEMORY, host, offset))))
+        Ok(self.ir.load(width, host, offset))
     }
 
     fn store(&mut self, address: Int<'a>, value: Int<'a>) -> Step {
@@ -100,13 +100,19 @@ impl<'a> Machine for Emitter<'a> {
         Ok(())
     }
 
+    fn prefetch(&mut self, address: Int<'a>) {
+        self.touch(address.value());
+    }
+
     fn require(&mut self, condition: Int<'a>, _: Int<'a>, _: fn(u64) -> Fault) -> Step {
         self.retreat_unless(condition);
         Ok(())
     }
 
+    /// The return from an inlined function must even go back to its caller.
     fn require_canonical(&mut self, target: Int<'a>) -> Step {
-        self.retreat_unless(target.below(ADDRESS_LIMIT));
+        let is_possible = || (target >> u64::from(ADDRESS_LIMIT.ilog2())).equals(0);
+        self.retreat_unless(self.expected_return.map_or_else(is_possible, |caller| target.equals(caller.address)));
         Ok(())
     }
 

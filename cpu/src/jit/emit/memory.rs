@@ -6,14 +6,14 @@
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{InstBuilder, Value};
+use cranelift_codegen::ir::types::{I8, I64};
+use cranelift_codegen::ir::{Block, InstBuilder, MemFlagsData, Value};
 
 use super::Emitter;
 use super::ir::{MEMORY, Symbol, emit};
 use crate::jit::Context;
 use crate::jit::sites::{Habit, Lookup, Reach, Site};
-use crate::memory::{CachedRange, PAGE_TABLE_SIZE};
+use crate::memory::{CachedRange, PAGE_TABLE_SIZE, TableEntry};
 use crate::ops::Int;
 use crate::{Access, PAGE_SIZE, page_of};
 
@@ -59,6 +59,11 @@ impl<'a> Emitter<'a> {
             }
             Some(_) => (Base::Value(address.value()), 0),
         };
+        if let Base::Value(value) = base
+            && let Some(host) = self.reach_stack(value, offset, size)
+        {
+            return (host, offset as i32);
+        }
         let wanted = offset..offset + size as i64;
         for check in self.path.checks.iter().rev().filter(|check| check.base == base) {
             let Site::Memory(reach) = &mut self.sites[check.site] else { continue };
@@ -74,74 +79,95 @@ impl<'a> Emitter<'a> {
                 return (check.host, offset as i32);
             }
         }
-        let habit = self.region.habit(self.address);
+        let instruction = self.address.expect("only instructions access memory");
+        let habit = self.region.habit(instruction);
         let lookup = match base {
             Base::Page(_) => Lookup::Constant,
             Base::Value(_) if habit == Habit::Steady => Lookup::Slot,
             Base::Value(_) => Lookup::Table,
         };
-        let reach = Reach {
-            instruction: self.address,
-            entry: self.region.entry,
-            offsets: wanted,
-            access,
-            lookup,
-            habit,
-            misses: 0,
+        let reach = Reach::new(instruction, self.region.entry, wanted, access, lookup, habit);
+        let site = self.add_site(Site::Memory(reach));
+        let host = match base {
+            Base::Page(page) => self.check_page(page, site),
+            Base::Value(value) if lookup == Lookup::Table => self.check_in_table(value, site, access),
+            Base::Value(value) => {
+                self.check(value, site);
+                self.on_host(value, site)
+            }
         };
-        let site = self.sites.len();
-        let host = self.check(base, reach);
-        self.path.checks.push(Check { base, site, host, node: self.node });
+        self.path.checks.push(Check { base, site: site - self.first_site, host, node: self.node });
         (host, offset as i32)
     }
 
-    fn check(&mut self, base: Base, reach: Reach) -> Value {
-        let (ir, lookup, access) = (self.ir, reach.lookup, reach.access);
-        let site = self.add_site(Site::Memory(reach));
-        let index = self.sites.len() - 1;
+    fn slot(&self, site: usize, field: usize) -> Value {
+        self.field(I64, offset_of!(Context, slots) + site * size_of::<CachedRange>() + field)
+    }
+
+    /// Goes on once the site's slot holds `base`.
+    pub fn check(&mut self, base: Value, site: usize) {
         let retreat = self.retreat();
-        let base = match base {
-            Base::Value(value) => value,
-            Base::Page(page) => ir.number(page),
-        };
-        let (mut owner, mut range) = (self.ir.context(), offset_of!(Context, slots) + site * size_of::<CachedRange>());
-        let field = |owner: Value, offset: usize| emit!(ir, load(I64, MEMORY, owner, offset as i32));
-        let is_inside = match lookup {
-            Lookup::Constant => field(owner, range + offset_of!(CachedRange, length)),
-            Lookup::Slot => {
-                let distance = emit!(ir, iadd(field(owner, range + offset_of!(CachedRange, start)), base));
-                emit!(
-                    ir,
-                    icmp(IntCC::UnsignedLessThan, distance, field(owner, range + offset_of!(CachedRange, length)))
-                )
-            }
-            Lookup::Table => {
-                let extent = Extent { site: index, start: ir.number(0), size: ir.number(0) };
-                let first = ir.int(emit!(ir, iadd(base, extent.start)));
-                let entry = ((first >> u64::from(PAGE_SIZE.ilog2())) & (PAGE_TABLE_SIZE as u64 - 1))
-                    * size_of::<CachedRange>() as u64;
-                owner = emit!(ir, iadd(owner, entry.value()));
-                let table = match self.region.is_observed {
-                    true => offset_of!(Context, interpreter.core.recorder.ranges.entries),
-                    false => offset_of!(Context, interpreter.core.ranges.entries),
-                };
-                range = table + usize::from(access == Access::Write) * PAGE_TABLE_SIZE * size_of::<CachedRange>();
-                let distance = emit!(ir, isub(first.value(), field(owner, range + offset_of!(CachedRange, start))));
-                let room = emit!(ir, isub(field(owner, range + offset_of!(CachedRange, length)), extent.size));
-                self.extents.push(extent);
-                emit!(ir, icmp(IntCC::UnsignedLessThanOrEqual, distance, room))
-            }
-        };
+        self.refill_unless(self.is_in_slot(base, site), || base, site, retreat);
+    }
+
+    fn is_in_slot(&self, base: Value, site: usize) -> Value {
+        let distance = emit!(self.ir, iadd(self.slot(site, offset_of!(CachedRange, start)), base));
+        emit!(self.ir, icmp(IntCC::UnsignedLessThan, distance, self.slot(site, offset_of!(CachedRange, length))))
+    }
+
+    /// Cranelift cannot prefetch. A load whose result nobody waits for is the next best thing.
+    pub fn touch(&mut self, address: Value) {
+        let (ir, instruction) = (self.ir, self.address.expect("only instructions access memory"));
+        if self.region.habit(instruction) != Habit::Steady {
+            return;
+        }
+        let reach = Reach::new(instruction, self.region.entry, 0..1, Access::Read, Lookup::Slot, Habit::Steady);
+        let (site, done) = (self.add_site(Site::Memory(reach)), ir.next_block());
+        self.refill_unless(self.is_in_slot(address, site), || address, site, done);
+        // Only a load that might trap is kept.
+        emit!(ir, load(I8, MemFlagsData::new(), self.on_host(address, site), 0));
+        ir.jump(done, &[]);
+        ir.block.set(done);
+    }
+
+    /// Where `base` is on the host, after that.
+    pub fn on_host(&self, base: Value, site: usize) -> Value {
+        emit!(self.ir, iadd(base, self.slot(site, offset_of!(CachedRange, offset))))
+    }
+
+    fn check_page(&mut self, page: u64, site: usize) -> Value {
+        let (ir, retreat) = (self.ir, self.retreat());
+        self.refill_unless(self.slot(site, offset_of!(CachedRange, length)), || ir.number(page), site, retreat);
+        self.slot(site, offset_of!(CachedRange, offset))
+    }
+
+    fn check_in_table(&mut self, base: Value, site: usize, access: Access) -> Value {
+        let (ir, retreat) = (self.ir, self.retreat());
+        let extent = Extent { site: site - self.first_site, start: ir.number(0), size: ir.number(0) };
+        let first = ir.int(emit!(ir, iadd(base, extent.start)));
+        let distance = first.index_in(PAGE_SIZE, PAGE_TABLE_SIZE, size_of::<TableEntry>());
+        let entry = emit!(ir, iadd(ir.context(), distance.value()));
+        let table = match self.region.is_observed {
+            true => offset_of!(Context, interpreter.core.recorder.ranges.entries),
+            false => offset_of!(Context, interpreter.core.ranges.entries),
+        } + usize::from(access == Access::Write) * PAGE_TABLE_SIZE * size_of::<TableEntry>();
+        let field = |offset: usize| emit!(ir, load(I64, MEMORY, entry, (table + offset) as i32));
+        let distance = emit!(ir, isub(first.value(), field(offset_of!(CachedRange, start))));
+        let room = emit!(ir, isub(field(offset_of!(CachedRange, length)), extent.size));
+        self.extents.push(extent);
+        self.refill_unless(emit!(ir, icmp(IntCC::UnsignedLessThanOrEqual, distance, room)), || base, site, retreat);
+        emit!(ir, iadd(base, field(offset_of!(CachedRange, offset))))
+    }
+
+    fn refill_unless(&mut self, is_inside: Value, base: impl FnOnce() -> Value, site: usize, retreat: Block) {
+        let ir = self.ir;
         let (hit, miss) = (ir.next_block(), ir.cold_block());
         ir.branch(is_inside, (hit, &[]), (miss, &[]));
         let context = ir.context_at_hand();
         ir.block.set(miss);
-        self.set_field(offset_of!(Context, exchange.values), base);
+        self.set_field(offset_of!(Context, exchange.values), base());
         ir.rejoin(self.call_assistant(site), (hit, &[]), retreat);
         ir.continue_in(hit, context);
-        let owner = if lookup == Lookup::Table { owner } else { ir.context() };
-        let offset = field(owner, range + offset_of!(CachedRange, offset));
-        if lookup == Lookup::Constant { offset } else { emit!(ir, iadd(base, offset)) }
     }
 
     /// Fills in the constants of the table lookups, once no check can grow any more.

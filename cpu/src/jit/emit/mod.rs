@@ -11,6 +11,7 @@ mod lanes;
 mod machine;
 mod memory;
 mod merges;
+mod stack;
 mod state;
 
 use cranelift_codegen::ir::types::I16;
@@ -20,7 +21,7 @@ use rustc_hash::FxHashSet;
 use self::ir::{Ir, MEMORY, Symbol, emit};
 use self::state::{Cell, Content, Path};
 use super::compiler::Host;
-use super::region::{Node, Region};
+use super::region::{Node, Position, Region, RegisterSet};
 use super::sites::Site;
 use super::stubs::region_signature;
 use crate::BranchKind;
@@ -29,7 +30,7 @@ use crate::ops::{Int, Step, Width};
 use crate::semantics::{self, Meaning, Tier};
 
 /// A side of a branch that is taken less often than this is laid out away from the rest.
-const COLD_SHARE: f32 = 0.02;
+const COLD_SHARE: f32 = 0.1;
 
 pub struct Emitter<'a> {
     ir: &'a Ir,
@@ -37,12 +38,17 @@ pub struct Emitter<'a> {
     region: &'a Region,
 
     node: usize,
-    address: u64,
+    /// That of the current instruction. The switch has none.
+    address: Option<u64>,
+    /// The registers that will probably be written again soon.
+    overwritten: RegisterSet,
     /// How often the current path runs, compared with others.
     weight: f32,
     path: Path<'a>,
     /// The target or the condition of the branch that was just emitted.
     branch_operand: Option<Int<Symbol<'a>>>,
+    /// Where the current instruction should go, if it returns from an inlined function.
+    expected_return: Option<Position>,
     /// How many accesses the current instruction has recorded.
     recorded_accesses: usize,
     /// Sides of branches that are still to be emitted.
@@ -53,6 +59,7 @@ pub struct Emitter<'a> {
     exits: exits::SharedExits,
     first_site: usize,
     sites: Vec<Site>,
+    stack_site: Option<usize>,
     extents: Vec<memory::Extent>,
     /// Results of floating-point operations, which retreat rather than give a denormal.
     never_denormal: FxHashSet<Value>,
@@ -76,10 +83,12 @@ pub fn translate(region: &Region, host: &Host, first_site: usize) -> (Function, 
         host,
         region,
         node: 0,
-        address: 0,
+        address: None,
+        overwritten: 0,
         weight: 1.0,
-        path: Path::starting(None, 0, 0),
+        path: Path::starting(None, 0, 0, 0),
         branch_operand: None,
+        expected_return: None,
         recorded_accesses: 0,
         forks: Vec::new(),
         heads: region.nodes.iter().map(|_| merges::Head::default()).collect(),
@@ -87,6 +96,7 @@ pub fn translate(region: &Region, host: &Host, first_site: usize) -> (Function, 
         exits: exits::SharedExits::default(),
         first_site,
         sites: Vec::new(),
+        stack_site: None,
         extents: Vec::new(),
         never_denormal: FxHashSet::default(),
     };
@@ -105,7 +115,6 @@ impl<'a> Emitter<'a> {
         self.emit_paths(next);
         for &node in &self.region.order {
             if self.open_merge(node) {
-                self.weight = self.region.nodes[node].weight;
                 self.emit_paths(Some(node));
             }
         }
@@ -123,6 +132,10 @@ impl<'a> Emitter<'a> {
             self.ir.continue_in(fork.block, fork.context);
             self.ir.sums.borrow_mut().truncate(fork.sums);
             (self.path, self.node, self.weight) = (fork.path, fork.node, fork.weight);
+            let last = self.region.nodes[fork.node].last();
+            if last.branch == Some(BranchKind::Conditional) {
+                self.record_turn(last, fork.target);
+            }
             next = self.go_to(fork.target);
         }
     }
@@ -132,15 +145,24 @@ impl<'a> Emitter<'a> {
         let node = &self.region.nodes[index];
         let Some(last) = node.ops.last().map(|op| &op.instruction) else { return self.emit_switch() };
         self.node = index;
-        for op in &node.ops {
+        let mut position = 0;
+        for ops in node.ops.chunk_by(|op, next| !op.is_common && !next.is_common) {
+            let instruction = &ops[0].instruction;
             self.limit_flags();
-            self.begin_instruction(op.instruction.address());
-            if !op.instruction.is_ordinary() || semantics::look_up(&op.instruction, &mut *self).is_none() {
-                self.interpret(*op);
+            self.overwritten = self.region.overwritten(index, position);
+            self.expected_return =
+                self.region.return_from(self.path.frame).filter(|_| instruction.branch == Some(BranchKind::Return));
+            self.begin_instruction(Some(instruction.address()));
+            if ops[0].is_common {
+                semantics::look_up(instruction, &mut *self);
+                self.path.unpaid += 1;
+                self.finish_events(instruction);
+            } else {
+                self.interpret(ops);
             }
-            self.path.unpaid += 1;
-            self.finish_events(&op.instruction);
+            position += ops.len();
         }
+        self.overwritten = self.region.overwritten(index, node.ops.len());
         let next = self.ir.constant(Width::Qword, last.next);
         match last.branch.zip(self.branch_operand.take()) {
             None if last.ends_block() => self.go_on_after_call(last.next),
@@ -161,14 +183,11 @@ impl<'a> Emitter<'a> {
                 self.go_on_after_call(last.next)
             }
             Some((BranchKind::Return, target)) => {
-                let Some(caller) = self.region.return_from(self.path.frame) else {
+                let Some(caller) = self.expected_return else {
                     self.return_to(target);
                     return None;
                 };
-                self.write_back();
                 self.path.frame = caller.frame;
-                let elsewhere = self.defer(target, 0.0);
-                self.ir.guard(target.equals(caller.address).value(), elsewhere, &[]);
                 self.go_to(target.like(caller.address))
             }
         }
@@ -203,6 +222,11 @@ impl<'a> Emitter<'a> {
     /// A block from which a copy of the path will go to `target`.
     fn defer(&mut self, target: Int<Symbol<'a>>, share: f32) -> Block {
         let block = if share < COLD_SHARE { self.ir.cold_block() } else { self.ir.next_block() };
+        self.defer_to(block, target, share);
+        block
+    }
+
+    fn defer_to(&mut self, block: Block, target: Int<Symbol<'a>>, share: f32) {
         let mut path = self.path.clone();
         path.share *= share;
         let sums = self.ir.sums.borrow().len();
@@ -215,16 +239,15 @@ impl<'a> Emitter<'a> {
             weight: self.weight * share,
             sums,
         });
-        block
     }
 
     fn fork(&mut self, condition: Int<Symbol<'a>>, share: f32, if_true: Int<Symbol<'a>>, if_false: Int<Symbol<'a>>) {
         if share < 0.5 {
             return self.fork(condition.invert(), 1.0 - share, if_false, if_true);
         }
-        self.write_back();
+        self.write_back_except(self.overwritten);
         let (other, likely) = (self.defer(if_false, 1.0 - share), self.defer(if_true, share));
-        self.ir.branch(condition.value(), (likely, &[]), (other, &[]));
+        self.ir.fall_through_if(condition, likely, other);
     }
 
     fn emit_indirect_jump(&mut self, node: &Node, target: Int<Symbol<'a>>) -> Option<usize> {
@@ -232,11 +255,11 @@ impl<'a> Emitter<'a> {
             self.set(Cell::Target, Content::Int(target));
             return self.go_to_node(switch.node);
         }
-        self.write_back();
-        for &expected in &node.successors {
+        self.write_back_except(self.overwritten);
+        for &(expected, share) in &node.successors {
             let expected = target.like(self.region.nodes[expected].start.address);
-            let (found, rest) = (self.defer(expected, 1.0 / node.successors.len() as f32), self.ir.next_block());
-            self.ir.branch(target.equals(expected).value(), (found, &[]), (rest, &[]));
+            let (found, rest) = (self.defer(expected, share), self.ir.next_block());
+            self.ir.fall_through_if(target.equals(expected), found, rest);
             self.ir.block.set(rest);
         }
         self.leave_for(target);
@@ -253,9 +276,11 @@ impl<'a> Emitter<'a> {
         let distance = target - switch.lowest;
         ir.guard(distance.below(switch.cases.len() as u64).value(), elsewhere, &[]);
         let case = emit!(ir, load(I16, MEMORY, ((distance << 1) + switch.cases.as_ptr() as u64).value(), 0));
-        let share = (1.0 / cases.len() as f32).max(COLD_SHARE);
-        let blocks: Vec<Block> =
-            cases.iter().map(|&case| self.defer(target.like(self.region.nodes[case].start.address), share)).collect();
+        let blocks = Vec::from_iter(cases.iter().map(|&(case, share)| {
+            let block = self.ir.next_block();
+            self.defer_to(block, target.like(self.region.nodes[case].start.address), share);
+            block
+        }));
         let table = {
             let mut function = ir.function.borrow_mut();
             let calls: Vec<_> = blocks.into_iter().map(|block| function.dfg.block_call(block, &[])).collect();

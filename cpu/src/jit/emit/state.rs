@@ -1,7 +1,8 @@
 //! Where the guest's registers are while compiled code runs.
 //!
 //! Their home is the context in memory. Along one path through the code they are also kept as values,
-//! and written home before the path forks, ends, or needs a new checkpoint.
+//! and written home before the path forks, ends, or needs a new checkpoint. One that is about to be
+//! overwritten is left for the unlikely side to write.
 
 use std::mem::offset_of;
 
@@ -10,11 +11,13 @@ use cranelift_codegen::ir::{Block, Type, Value};
 
 use super::Emitter;
 use super::flags::PendingFlags;
-use super::ir::{MEMORY, Symbol, emit};
+use super::ir::{MEMORY, Symbol, Term, emit};
 use super::lanes::Vector;
 use super::memory::Check;
+use super::stack::Stack;
 use crate::Register;
 use crate::jit::Context;
+use crate::jit::region::RegisterSet;
 use crate::ops::{Condition, Int};
 
 /// A piece of state with a home in the context.
@@ -33,7 +36,7 @@ pub enum Cell {
 }
 
 impl Cell {
-    fn offset(self) -> usize {
+    pub fn offset(self) -> usize {
         match self {
             Cell::Register(register) => offset_of!(Context, interpreter.core.registers.integer) + 8 * register as usize,
             Cell::Vector(number, half) => {
@@ -44,6 +47,27 @@ impl Cell {
             Cell::NextTurn => offset_of!(Context, interpreter.core.recorder.turns.next),
             Cell::Target => offset_of!(Context, interpreter.core.registers.rip),
         }
+    }
+
+    /// Its bit in a [`RegisterSet`], if it has one.
+    pub fn bit(self) -> RegisterSet {
+        match self {
+            Cell::Register(register) if (register as usize) < Register::GENERAL.len() => 1 << register as usize,
+            Cell::Vector(number, 0) => 1 << (Register::GENERAL.len() + number),
+            Cell::NextAccess => 1 << 32,
+            Cell::NextTurn => 1 << 33,
+            _ => 0,
+        }
+    }
+
+    pub fn all_in(set: RegisterSet) -> impl Iterator<Item = Cell> {
+        let vectors = (0..16).map(|number| Cell::Vector(number, 0));
+        Register::GENERAL
+            .into_iter()
+            .map(Cell::Register)
+            .chain(vectors)
+            .chain([Cell::NextAccess, Cell::NextTurn])
+            .filter(move |cell| cell.bit() & set != 0)
     }
 
     fn kind(self) -> Type {
@@ -95,9 +119,12 @@ pub enum Demand {
 #[derive(Clone)]
 pub struct Checkpoint<'a> {
     frame: usize,
-    address: u64,
+    /// Only the switch has none. Its address is in [`Cell::Target`].
+    address: Option<u64>,
     unpaid: i64,
     flags: PendingFlags<'a>,
+    /// The registers whose homes were not up to date.
+    unstored: Vec<Cached<'a>>,
     retreat: Option<Block>,
 }
 
@@ -115,6 +142,7 @@ pub struct Path<'a> {
     cells: Vec<Cached<'a>>,
     pub flags: PendingFlags<'a>,
     pub checks: Vec<Check>,
+    pub stack: Stack,
     pub checkpoint: Option<Checkpoint<'a>>,
     /// Whether `mxcsr` was found not to be in its plain mode.
     pub mode_doubt: Option<Value>,
@@ -122,8 +150,9 @@ pub struct Path<'a> {
 
 impl<'a> Path<'a> {
     /// A path on which nothing is known yet.
-    pub fn starting(head: Option<usize>, frame: usize, unpaid: i64) -> Self {
-        Path { head, frame, share: 1.0, unpaid, flags: PendingFlags::inherited(head), ..Path::default() }
+    pub fn starting(head: Option<usize>, frame: usize, unpaid: i64, depth: i64) -> Self {
+        let (flags, stack) = (PendingFlags::inherited(head), Stack { depth, ..Stack::default() });
+        Path { head, frame, share: 1.0, unpaid, flags, stack, ..Path::default() }
     }
 }
 
@@ -154,7 +183,27 @@ impl<'a> Emitter<'a> {
         let content =
             if cell.kind() == I64 { Content::Int(self.ir.int(value)) } else { Content::Vector(self.ir.vector(value)) };
         self.path.cells.push(Cached { cell, content, is_dirty: false });
+        if cell == Cell::Register(Register::Rsp) {
+            self.path.stack.base = Some(value);
+        }
         content
+    }
+
+    /// Takes a register from the merge, whose edges have not stored it.
+    pub fn take_unstored(&mut self, cell: Cell) {
+        self.get(cell);
+        self.path.cells.iter_mut().for_each(|cached| cached.is_dirty |= cached.cell == cell);
+    }
+
+    pub fn dirty_registers(&self) -> RegisterSet {
+        self.path.cells.iter().filter(|cached| cached.is_dirty).map(|cached| cached.cell.bit()).sum()
+    }
+
+    pub fn cached_stack_pointer(&self) -> Option<Term> {
+        match self.path.cells.iter().find(|cached| cached.cell == Cell::Register(Register::Rsp))?.content {
+            Content::Int(int) => Some(int.bits.term),
+            Content::Vector(_) => None,
+        }
     }
 
     /// The cell as the argument of a jump.
@@ -172,9 +221,13 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn write_back(&mut self) {
+        self.write_back_except(0);
+    }
+
+    pub fn write_back_except(&mut self, kept: RegisterSet) {
         for index in 0..self.path.cells.len() {
             let Cached { cell, content, is_dirty } = self.path.cells[index];
-            if is_dirty {
+            if is_dirty && cell.bit() & kept == 0 {
                 self.set_field(cell.offset(), content.value());
                 self.path.cells[index].is_dirty = false;
                 self.path.checkpoint = None;
@@ -189,11 +242,10 @@ impl<'a> Emitter<'a> {
             self.set(Cell::Budget, Content::Int(budget));
             self.path.unpaid = unpaid;
         }
-        self.write_back();
     }
 
     /// Notes the start of an instruction, which is a free checkpoint if nothing needs writing back.
-    pub fn begin_instruction(&mut self, address: u64) {
+    pub fn begin_instruction(&mut self, address: Option<u64>) {
         self.address = address;
         // A checkpoint that inherits its flags makes every edge into the merge store them.
         let has_better_flags = !self.path.flags.is_inherited();
@@ -207,24 +259,20 @@ impl<'a> Emitter<'a> {
 
     fn checkpoint_here(&self) -> Checkpoint<'a> {
         let Path { frame, unpaid, .. } = self.path;
-        Checkpoint { frame, address: self.address, unpaid, flags: self.path.flags.clone(), retreat: None }
+        let unstored = self.path.cells.iter().copied().filter(|cached| cached.is_dirty).collect();
+        Checkpoint { frame, address: self.address, unpaid, flags: self.path.flags.clone(), unstored, retreat: None }
     }
 
     /// The block that hands over to the interpreter at the checkpoint.
     pub fn retreat(&mut self) -> Block {
         let mut checkpoint = self.path.checkpoint.take().unwrap_or_else(|| {
-            self.write_back();
+            self.write_back_except(self.overwritten);
             self.checkpoint_here()
         });
         let block = *checkpoint.retreat.get_or_insert_with(|| {
-            let (block, flags) = (self.ir.cold_block(), checkpoint.flags.clone());
-            self.aside(
-                block,
-                Path { frame: checkpoint.frame, unpaid: checkpoint.unpaid, flags, ..Path::default() },
-                |emitter| {
-                    emitter.resume_in_interpreter(checkpoint.address);
-                },
-            );
+            let (block, flags, cells) = (self.ir.cold_block(), checkpoint.flags.clone(), checkpoint.unstored.clone());
+            let path = Path { frame: checkpoint.frame, unpaid: checkpoint.unpaid, flags, cells, ..Path::default() };
+            self.aside(block, path, |emitter| emitter.resume_in_interpreter(checkpoint.address));
             block
         });
         self.path.checkpoint = Some(checkpoint);

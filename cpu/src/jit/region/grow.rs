@@ -1,32 +1,49 @@
 //! Chooses a region's blocks: those that were seen to follow a hot one, likeliest first.
 
+use std::cell::Cell;
 use std::collections::BinaryHeap;
 
 use super::{MAX_COMPARED_TARGETS, Node, Position, Region};
 use crate::BranchKind;
-use crate::interpreter::{BlockCache, BlockId, Interpreter};
+use crate::float::sse;
+use crate::instruction::Instruction;
+use crate::interpreter::{Block, BlockCache, BlockId, Interpreter};
 use crate::jit::translations::Translations;
 
 /// The most instructions in a region. It bounds the time to compile one.
-const MAX_SIZE: usize = 2000;
+pub const MAX_SIZE: usize = 2000;
 /// The same when code is compiled before it has ever run.
 const MAX_UNSEEN_SIZE: usize = 48;
 /// How many instructions that are compiled already a frugal region may take.
 const MAX_REPEATED: usize = 100;
-/// The most instructions that a function may have been seen to run, with its callees, to be inlined.
-const MAX_INLINED_SIZE: usize = 150;
-/// A call that is less likely than this is not worth inlining.
-const MIN_INLINED_WEIGHT: f32 = 0.1;
+/// It takes no block that has run this many times less often than its entry.
+const RARITY: u32 = 16;
+/// A block that has run this often is worth taking in later, even if the region was not seen to go there...
+const LEAST_RUNS: u32 = 64;
+/// ...and this is a guess at how often it does.
+const LATE_SHARE: f32 = 0.05;
 
 /// How far a region may grow.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
-    /// Over all that was seen to run.
-    Whole,
-    /// Hardly into what other regions have, because more work is waiting.
+    /// At first: over the usual paths, and hardly into what other regions have.
     Frugal,
+    /// Once it has proved hot: over all that was seen to run.
+    Whole,
     /// A little way, even into blocks that have not run yet.
     Unseen,
+}
+
+impl Scope {
+    /// The most instructions that a function may have been seen to run, with its callees, to be inlined at a call that
+    /// is reached with this chance.
+    fn inlining_limit(self, chance: f32) -> usize {
+        match self {
+            Scope::Frugal if chance >= 0.1 => 30,
+            Scope::Whole | Scope::Unseen if chance >= 0.01 => 150,
+            _ => 0,
+        }
+    }
 }
 
 impl Region {
@@ -37,45 +54,40 @@ impl Region {
         scope: Scope,
     ) -> Region {
         let Interpreter { core, blocks, .. } = interpreter;
-        let (unseen, mut repeated) = (scope == Scope::Unseen, 0);
+        let (unseen, least_runs, mut repeated) = (scope == Scope::Unseen, blocks[entry].heat.get() / RARITY, 0);
         let mut region = Region {
             entry,
             jump_table: translations.jump_table_address(),
             is_observed: core.recorder.is_on,
+            expects_plain_mode: sse::is_plain(core.registers.mxcsr) && !translations.profile(entry).has_met_odd_mode,
             ..Region::default()
         };
         // Positive floats are ordered like their bits.
-        let mut waiting = BinaryHeap::from([(1f32.to_bits(), Position { frame: 0, address: blocks[entry].start })]);
-        while let Some((weight, start)) = waiting.pop()
+        let mut waiting = BinaryHeap::from([(1f32.to_bits(), Position { frame: 0, address: blocks[entry].start() })]);
+        while let Some((chance, start)) = waiting.pop()
             && region.size < if unseen { MAX_UNSEEN_SIZE } else { MAX_SIZE }
         {
             let found = if unseen { blocks.get_or_decode(core, start.address) } else { blocks.get(start.address) };
             let Some(block) = found.filter(|_| !region.by_start.contains_key(&start)) else { continue };
-            let (profile, ops) = (translations.profile(block), &blocks[block].ops);
-            if scope == Scope::Frugal && profile.is_covered && block != entry && start.frame == 0 {
-                if repeated >= MAX_REPEATED {
+            if scope == Scope::Frugal && block != entry {
+                let is_repeated = start.frame == 0 && translations.profile(block).is_covered;
+                if blocks[block].runs() < least_runs || is_repeated && repeated >= MAX_REPEATED {
                     continue;
                 }
-                repeated += ops.len();
+                repeated += usize::from(is_repeated) * usize::from(blocks[block].length);
             }
-            let [fell_through, taken] = profile.exits.map(|count| count as f32 + f32::from(unseen));
-            let (weight, taken_share) = (f32::from_bits(weight), taken / (fell_through + taken).max(1.0));
-            let mut node = Node { block, start, ops: ops.to_vec(), weight, taken_share, ..Node::default() };
-            let last = *node.last();
+            let mut node = Node { block, start, ops: blocks.instructions(block, core), ..Node::default() };
+            let (chance, last) = (f32::from_bits(chance), *node.last());
+            node.taken_share = taken_share(&blocks[block], &last, blocks, scope);
             if last.branch == Some(BranchKind::Call)
-                && weight >= MIN_INLINED_WEIGHT
-                && is_small(last.immediate, blocks, translations)
+                && is_small(last.immediate, scope.inlining_limit(chance), blocks, translations)
             {
                 region.returns.push(Position { address: last.next, ..start });
                 node.callee = Some(region.returns.len());
             }
-            let targets = region.targets(&node, translations.targets(block));
-            let shares = match last.branch {
-                Some(BranchKind::Conditional) => vec![taken_share, 1.0 - taken_share],
-                _ => translations.shares_of(targets.iter().map(|target| target.address), blocks),
-            };
-            let followers = targets.into_iter().zip(shares).filter(|&(_, share)| share > 0.0);
-            waiting.extend(followers.map(|(target, share)| ((weight * share).to_bits(), target)));
+            let followers =
+                region.targets(&node, translations.targets(block)).into_iter().filter(|&(_, share)| share > 0.0);
+            waiting.extend(followers.map(|(target, share)| ((chance * share).to_bits(), target)));
             region.size += node.ops.len();
             region.by_start.insert(start, region.nodes.len());
             region.nodes.push(node);
@@ -83,30 +95,42 @@ impl Region {
         region.cut_overlaps();
         region.connect(translations);
         region.sort();
+        region.weigh();
         region
     }
 }
 
+/// How often a block's `last` instruction branches.
+fn taken_share(block: &Block, last: &Instruction, blocks: &BlockCache, scope: Scope) -> f32 {
+    // Compiled code counts nothing, so a way that it has found since shows only in the runs of the block there.
+    let has_run = |address| blocks.get(address).is_some_and(|id| blocks[id].runs() >= LEAST_RUNS);
+    let [fell_through, taken] =
+        [(0, last.next), (1, last.immediate)].map(|(way, address)| match (scope, block.exits[way].get()) {
+            (Scope::Unseen, count) => count as f32 + 1.0,
+            (Scope::Whole, 0) if has_run(address) => block.runs() as f32 * LATE_SHARE + 1.0,
+            (_, count) => count as f32,
+        });
+    taken / (fell_through + taken).max(1.0)
+}
+
 /// Whether all that a function and its callees were seen to do is short, and not recursive.
-fn is_small(function: u64, blocks: &BlockCache, translations: &mut Translations) -> bool {
-    let (mut waiting, mut visited, mut size) = (vec![function], Vec::new(), 0);
-    while let Some(address) = waiting.pop() {
-        let Some(id) = blocks.get(address).filter(|id| !visited.contains(id)) else { continue };
+fn is_small(function: u64, limit: usize, blocks: &BlockCache, translations: &Translations) -> bool {
+    let (mut waiting, mut visited, mut size) = (Vec::from_iter(blocks.get(function)), Vec::new(), 0);
+    while let Some(id) = waiting.pop() {
+        if visited.contains(&id) {
+            continue;
+        }
         visited.push(id);
-        let (block, exits) = (&blocks[id], translations.profile(id).exits);
-        let last = &block.ops[block.ops.len() - 1].instruction;
-        size += block.ops.len();
-        let is_recursive =
-            last.branch == Some(BranchKind::Call) && blocks.get(last.immediate).is_some_and(|id| visited.contains(&id));
-        if size > MAX_INLINED_SIZE || is_recursive || translations.targets(id).len() > MAX_COMPARED_TARGETS {
+        let (block, targets) = (&blocks[id], translations.targets(id));
+        // These are the last ways that it went, which for a direct branch are all.
+        let followers = block.successors.each_ref().map(Cell::get);
+        size += usize::from(block.length);
+        let is_recursive = block.branch == Some(BranchKind::Call) && visited.contains(&followers[1]);
+        if size > limit || is_recursive || targets.len() > MAX_COMPARED_TARGETS {
             return false;
         }
-        let [falls_through, branches] = exits.map(|count| count > 0);
-        let calls = matches!(last.branch, Some(BranchKind::Call | BranchKind::IndirectCall));
-        let is_direct = matches!(last.branch, Some(BranchKind::Call | BranchKind::Jump | BranchKind::Conditional));
-        waiting.extend((falls_through || calls).then_some(block.end));
-        waiting.extend((branches && is_direct).then_some(last.immediate));
-        waiting.extend(translations.targets(id));
+        waiting.extend(followers.into_iter().filter(|&id| blocks[id].is_alive()));
+        waiting.extend(targets.iter().filter_map(|&(target, _)| blocks.get(target)));
     }
     !visited.is_empty()
 }

@@ -1,15 +1,19 @@
 //! What is compiled together: a graph of blocks, mostly the warm part of one function.
 
+mod flow;
 mod grow;
+
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-pub use self::grow::Scope;
+pub use self::flow::RegisterSet;
+pub use self::grow::{MAX_SIZE, Scope};
 use super::sites::Habit;
 use super::translations::Translations;
 use crate::BranchKind;
 use crate::instruction::Instruction;
-use crate::interpreter::{BlockId, Op};
+use crate::interpreter::{BlockId, Decoded};
 
 /// An indirect jump with more targets than this goes through the switch.
 const MAX_COMPARED_TARGETS: usize = 2;
@@ -30,12 +34,14 @@ pub struct Node {
     /// The frame of the function that it calls, if that is inlined.
     pub callee: Option<usize>,
     /// Only the switch has none.
-    pub ops: Vec<Op>,
-    /// The chance of getting here from the entry by the likeliest way.
+    pub ops: Vec<Decoded>,
+    /// About how often it runs each time that the region is entered.
     pub weight: f32,
     pub taken_share: f32,
-    pub successors: Vec<usize>,
+    /// Each with its share of this node's runs.
+    pub successors: Vec<(usize, f32)>,
     pub predecessors: usize,
+    pub starts_loop: bool,
     pub uses_switch: bool,
 }
 
@@ -66,6 +72,8 @@ pub struct Region {
     pub jump_table: u64,
     /// Whether its code records events.
     pub is_observed: bool,
+    /// Whether it leaves floating point in any other mode to the interpreter.
+    pub expects_plain_mode: bool,
     /// For each frame but the first, where it returns to.
     returns: Vec<Position>,
     by_start: FxHashMap<Position, usize>,
@@ -82,17 +90,22 @@ impl Region {
         Some(self.returns[frame.checked_sub(1)?])
     }
 
-    /// Where a node can go on, if its indirect jump has been `seen` to go there. A branch's target comes first.
-    fn targets(&self, node: &Node, seen: &[u64]) -> Vec<Position> {
+    /// Where a node can go on and with what chance, if its indirect jump has been `seen` to go there so often.
+    fn targets(&self, node: &Node, seen: &[(u64, u32)]) -> Vec<(Position, f32)> {
         let (last, frame) = (node.last(), node.start.frame);
-        let here = |address| Position { frame, address };
+        let here = |address, share| (Position { frame, address }, share);
         match (last.branch, node.callee) {
-            (Some(BranchKind::Call), Some(frame)) => vec![Position { frame, address: last.immediate }],
-            (None | Some(BranchKind::Call | BranchKind::IndirectCall), _) => vec![here(last.next)],
-            (Some(BranchKind::Jump), _) => vec![here(last.immediate)],
-            (Some(BranchKind::Conditional), _) => vec![here(last.immediate), here(last.next)],
-            (Some(BranchKind::IndirectJump), _) => seen.iter().copied().map(here).collect(),
-            (Some(BranchKind::Return), _) => self.return_from(frame).into_iter().collect(),
+            (Some(BranchKind::Call), Some(frame)) => vec![(Position { frame, address: last.immediate }, 1.0)],
+            (None | Some(BranchKind::Call | BranchKind::IndirectCall), _) => vec![here(last.next, 1.0)],
+            (Some(BranchKind::Jump), _) => vec![here(last.immediate, 1.0)],
+            (Some(BranchKind::Conditional), _) => {
+                vec![here(last.immediate, node.taken_share), here(last.next, 1.0 - node.taken_share)]
+            }
+            (Some(BranchKind::IndirectJump), _) => {
+                let total: f32 = seen.iter().map(|&(_, count)| count as f32).sum();
+                seen.iter().map(|&(address, count)| here(address, count as f32 / total)).collect()
+            }
+            (Some(BranchKind::Return), _) => self.return_from(frame).map(|caller| (caller, 1.0)).into_iter().collect(),
         }
     }
 
@@ -101,15 +114,14 @@ impl Region {
     }
 
     pub fn makes_calls(&self) -> bool {
-        let mut branches = self.nodes.iter().filter_map(|node| node.ops.last()?.instruction.branch);
-        branches.any(|kind| matches!(kind, BranchKind::Call | BranchKind::IndirectCall))
+        self.nodes.iter().any(Node::calls_out)
     }
 
     /// A block that runs into the start of another ends there, so that nothing is compiled twice.
     fn cut_overlaps(&mut self) {
         for node in &mut self.nodes {
             let is_followed =
-                |op: &Op| self.by_start.contains_key(&Position { address: op.instruction.next, ..node.start });
+                |op: &Decoded| self.by_start.contains_key(&Position { address: op.instruction.next, ..node.start });
             if let Some(last) = node.ops.iter().position(is_followed) {
                 self.size -= node.ops.drain(last + 1..).count();
             }
@@ -117,71 +129,63 @@ impl Region {
     }
 
     fn connect(&mut self, translations: &mut Translations) {
-        let mut switch_targets = Vec::new();
+        let mut switch_targets = BTreeMap::new();
         for index in 0..self.nodes.len() {
             let node = &self.nodes[index];
             let addresses = node.ops.iter().map(|op| op.instruction.address());
             self.habits.extend(addresses.filter_map(|address| Some((address, *translations.habits.get(&address)?))));
             let targets = self.targets(node, translations.targets(node.block));
             let (inside, outside): (Vec<_>, Vec<_>) =
-                targets.into_iter().partition(|at| self.by_start.contains_key(at));
+                targets.into_iter().partition(|(at, _)| self.by_start.contains_key(at));
             let callee = (node.last().branch == Some(BranchKind::Call)).then_some(node.last().immediate);
             let caller = self.return_from(node.start.frame);
-            for target in outside.into_iter().chain(caller).map(|at| at.address).chain(callee) {
+            for target in outside.into_iter().map(|(at, _)| at).chain(caller).map(|at| at.address).chain(callee) {
                 self.links.insert(target, translations.link_address(target));
             }
             let node = &mut self.nodes[index];
             node.uses_switch = inside.len() > MAX_COMPARED_TARGETS && node.start.frame == 0;
-            node.successors = inside.iter().map(|at| self.by_start[at]).collect();
-            switch_targets.extend(inside.iter().filter(|_| node.uses_switch).map(|at| at.address));
+            node.successors = inside.iter().map(|(at, share)| (self.by_start[at], *share)).collect();
+            for &(target, count) in translations.targets(node.block).iter().filter(|_| node.uses_switch) {
+                *switch_targets.entry(target).or_default() += count as f32;
+            }
         }
         self.add_switch(switch_targets);
     }
 
-    fn add_switch(&mut self, mut targets: Vec<u64>) {
+    /// `targets` are the addresses that its users have gone to, and how often.
+    fn add_switch(&mut self, mut targets: BTreeMap<u64, f32>) {
         let Some(origin) = self.nodes.iter().position(|node| node.uses_switch) else { return };
-        targets.sort_unstable();
-        targets.dedup();
-        let middle = targets[targets.len() / 2];
-        targets.retain(|target| target.abs_diff(middle) < SWITCH_REACH);
-        let lowest = targets[0];
-        let mut cases = vec![u16::MAX; (targets[targets.len() - 1] - lowest) as usize + 1].into_boxed_slice();
-        for (case, target) in targets.iter().enumerate() {
+        let total: f32 = targets.values().sum();
+        targets.retain(|&target, _| self.node_at(0, target).is_some());
+        let mut targets = Vec::from_iter(targets);
+        let (middle, _) = targets[targets.len() / 2];
+        targets.retain(|(target, _)| target.abs_diff(middle) < SWITCH_REACH);
+        let lowest = targets[0].0;
+        let mut cases = vec![u16::MAX; (targets[targets.len() - 1].0 - lowest) as usize + 1].into_boxed_slice();
+        for (case, (target, _)) in targets.iter().enumerate() {
             cases[(target - lowest) as usize] = case as u16;
         }
         let node = self.nodes.len();
-        self.nodes.iter_mut().filter(|user| user.uses_switch).for_each(|user| user.successors = vec![node]);
-        let successors = targets.into_iter().filter_map(|target| self.node_at(0, target)).collect();
-        self.nodes.push(Node {
-            block: self.nodes[origin].block,
-            weight: self.nodes[origin].weight,
-            successors,
-            ..Node::default()
-        });
+        self.nodes.iter_mut().filter(|user| user.uses_switch).for_each(|user| user.successors = vec![(node, 1.0)]);
+        let successors = targets.iter().filter_map(|&(target, count)| Some((self.node_at(0, target)?, count / total)));
+        self.nodes.push(Node { block: self.nodes[origin].block, successors: successors.collect(), ..Node::default() });
         self.switch = Some(Switch { node, origin, lowest, cases });
-    }
-
-    /// A depth-first walk counts predecessors, and finishes nodes in the reverse of `order`.
-    fn sort(&mut self) {
-        let mut stack = vec![(0, 0)];
-        self.nodes[0].predecessors = 1;
-        while let Some((node, visited)) = stack.pop() {
-            let Some(&next) = self.nodes[node].successors.get(visited) else {
-                self.order.push(node);
-                continue;
-            };
-            stack.push((node, visited + 1));
-            self.nodes[next].predecessors += 1;
-            if self.nodes[next].predecessors == 1 {
-                stack.push((next, 0));
-            }
-        }
-        self.order.reverse();
     }
 }
 
 impl Node {
-    fn last(&self) -> &Instruction {
+    pub fn last(&self) -> &Instruction {
         &self.ops[self.ops.len() - 1].instruction
+    }
+
+    /// Only the switch has none.
+    pub fn address(&self) -> Option<u64> {
+        Some(self.ops.first()?.instruction.address())
+    }
+
+    /// Whether it ends with a call that is not inlined.
+    fn calls_out(&self) -> bool {
+        let branch = self.ops.last().and_then(|op| op.instruction.branch);
+        self.callee.is_none() && matches!(branch, Some(BranchKind::Call | BranchKind::IndirectCall))
     }
 }

@@ -26,6 +26,7 @@ pub enum Ordered {
     Quietly,
 }
 
+#[inline(always)]
 pub fn combine(cpu: &mut Cpu, i: &Instruction, operation: Operation, storage: Storage, pops: u8) -> Step {
     let mut work = Work::begin(cpu, i)?;
     let b = work.source(cpu, i, storage)?;
@@ -121,7 +122,7 @@ pub fn split(cpu: &mut Cpu, i: &Instruction) -> Step {
     let mut work = Work::begin(cpu, i)?;
     let x87 = &mut cpu.registers.x87;
     let value = work.number(x87, 0);
-    let exponent = work.unit.operate(&[value], |unit| match value.class {
+    let exponent = work.unit.operate([value], |unit| match value.class {
         Class::Finite => Number::from_integer(value.exponent.into()),
         Class::Zero => {
             unit.raised |= DIVIDE_BY_ZERO;

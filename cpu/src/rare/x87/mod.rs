@@ -80,7 +80,7 @@ rare_meanings! { look_up(i):
     Fdivrp => arithmetic::combine(DivideInto, Float, 1);
     Fidivr => arithmetic::combine(DivideInto, Integer, 0);
     Fsqrt => arithmetic::square_root;
-    Frndint => arithmetic::replace_top(|unit, x, _| unit.operate(&[x], |unit| unit.round_to_integer(x)), 1);
+    Frndint => arithmetic::replace_top(|unit, x, _| unit.operate([x], |unit| unit.round_to_integer(x)), 1);
     Fscale => arithmetic::replace_top(Unit::scale, 2);
     F2xm1 => arithmetic::replace_top(|unit, x, _| unit.power_of_two_minus_one(x), 1);
     Fyl2x => arithmetic::merge_top(Unit::scaled_logarithm);

@@ -3,14 +3,15 @@
 use super::work::{SIGN, Storage, Work, read_memory};
 use crate::Access;
 use crate::float::exception::{DENORMAL, EARLY, INEXACT, OVERFLOW, UNDERFLOW};
-use crate::float::{EXTENDED, Format, Number, Rounding};
-use crate::instruction::{Instruction, Place};
+use crate::float::{EXTENDED, Format, Number, Rounding, Unit};
+use crate::instruction::{Instruction, Operand, Place};
 use crate::interpreter::Cpu;
-use crate::ops::{Condition, Machine, Step};
+use crate::ops::{Condition, Machine, Step, Width};
 use crate::semantics::operands::address;
 
 const LARGEST_DECIMAL: i64 = 999_999_999_999_999_999;
 
+#[inline(always)]
 pub fn load(cpu: &mut Cpu, i: &Instruction, storage: Storage) -> Step {
     let mut work = Work::begin(cpu, i)?;
     let value = match (i.operands[0].place, i.operands[0].size, storage) {
@@ -20,7 +21,7 @@ pub fn load(cpu: &mut Cpu, i: &Instruction, storage: Storage) -> Step {
             let number = work.source(cpu, i, storage)?;
             // A denormal is loaded even if it will trap.
             work.unit.unmasked &= !DENORMAL;
-            EXTENDED.pack(work.unit.operate(&[number], |_| number))
+            EXTENDED.pack(work.unit.operate([number], |_| number))
         }
     };
     push(cpu, work, value)
@@ -32,6 +33,7 @@ pub fn load_constant(cpu: &mut Cpu, i: &Instruction, constant: Number) -> Step {
     push(cpu, work, rounded)
 }
 
+#[inline(always)]
 fn push(cpu: &mut Cpu, mut work: Work, mut value: u128) -> Step {
     let x87 = &mut cpu.registers.x87;
     work.make_room(x87, &mut value);
@@ -41,26 +43,20 @@ fn push(cpu: &mut Cpu, mut work: Work, mut value: u128) -> Step {
     Ok(())
 }
 
+#[inline(always)]
 pub fn store(cpu: &mut Cpu, i: &Instruction, storage: Storage, rounding: Option<Rounding>, pops: u8) -> Step {
     let mut work = Work::begin(cpu, i)?;
     work.unit.rounding = rounding.unwrap_or(work.unit.rounding);
     let (target, x87) = (i.operands[0], &mut cpu.registers.x87);
-    let (number, size) = (work.number(x87, 0), usize::from(target.size));
+    let size = usize::from(target.size);
     let bits = match storage {
         Storage::Float if size == 10 => work.bits(x87, 0),
-        Storage::Float => {
-            let number = work.unit.propagate_nan(&[number]).unwrap_or(number);
-            work.unit.pack(Format::of_size(size), number)
+        _ => {
+            let (number, mut unit) = (work.number(x87, 0), work.unit.clone());
+            let bits = convert(&mut unit, number, storage, target);
+            work.unit = unit;
+            bits
         }
-        Storage::Integer => work.unit.integer(number, target.width.bits()) as u128,
-        Storage::Decimal => match work.unit.integer_in(number, -LARGEST_DECIMAL..=LARGEST_DECIMAL) {
-            Some(value) => {
-                let digits =
-                    (0..18).map(|digit| u128::from(value.unsigned_abs() / 10u64.pow(digit) % 10) << (4 * digit));
-                digits.sum::<u128>() | if number.negative { SIGN } else { 0 }
-            }
-            None => EXTENDED.pack(Number::INDEFINITE),
-        },
     };
     if target.place == Place::X87 {
         return work.deliver(x87, target.number() as u8, bits, pops);
@@ -69,7 +65,10 @@ pub fn store(cpu: &mut Cpu, i: &Instruction, storage: Storage, rounding: Option<
     let is_stored = work.unit.raised & work.unit.unmasked & (EARLY | OVERFLOW | UNDERFLOW) == 0;
     let address = address(cpu, i).bits;
     if is_stored {
-        cpu.write(address, &bits.to_le_bytes()[..size])?;
+        match bits.to_le_bytes() {
+            [ten @ .., _, _, _, _, _, _] if size == 10 => cpu.store_bytes(address, ten)?,
+            _ => cpu.store(cpu.constant(Width::Qword, address), cpu.constant(target.width, bits as u64))?,
+        }
         cpu.registers.x87.pop(pops);
     } else {
         cpu.check(address, size, Access::Write)?;
@@ -77,6 +76,25 @@ pub fn store(cpu: &mut Cpu, i: &Instruction, storage: Storage, rounding: Option<
     }
     work.report(&mut cpu.registers.x87);
     Ok(())
+}
+
+#[inline(never)]
+fn convert(unit: &mut Unit, number: Number, storage: Storage, target: Operand) -> u128 {
+    match storage {
+        Storage::Float => {
+            let number = unit.propagate_nan(&[number]).unwrap_or(number);
+            unit.pack(Format::of_size(target.size.into()), number)
+        }
+        Storage::Integer => unit.integer(number, target.width.bits()) as u128,
+        Storage::Decimal => match unit.integer_in(number, -LARGEST_DECIMAL..=LARGEST_DECIMAL) {
+            Some(value) => {
+                let digits =
+                    (0..18).map(|digit| u128::from(value.unsigned_abs() / 10u64.pow(digit) % 10) << (4 * digit));
+                digits.sum::<u128>() | if number.negative { SIGN } else { 0 }
+            }
+            None => EXTENDED.pack(Number::INDEFINITE),
+        },
+    }
 }
 
 /// An old twin of `fstp` that does not mind an empty stack.

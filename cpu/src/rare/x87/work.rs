@@ -5,7 +5,7 @@ use crate::float::exception::{ALL, EARLY, INVALID};
 use crate::float::{EXTENDED, Format, Number, Rounding, Unit};
 use crate::instruction::{Instruction, Place};
 use crate::interpreter::Cpu;
-use crate::ops::Step;
+use crate::ops::{Machine, Step};
 use crate::registers::x87::X87;
 use crate::semantics::operands::address;
 
@@ -19,6 +19,9 @@ pub const C3: u16 = 1 << 14;
 pub const SIGN: u128 = 1 << 79;
 /// A pattern that is no number, so that any use of an empty register is an invalid operation.
 const EMPTY: u128 = 1 << 64;
+
+/// By bits 8 and 9 of the control word.
+static PRECISIONS: [u32; 4] = [24, 64, 53, 64];
 
 /// How a memory operand holds its value.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,15 +41,17 @@ pub struct Work {
 }
 
 impl Work {
+    #[inline(always)]
     pub fn begin(cpu: &mut Cpu, i: &Instruction) -> Step<Work> {
         super::wait(cpu, i)?;
         let control = u32::from(cpu.registers.x87.control);
         let rounding = Rounding::from_bits(control >> 10);
         let unit = Unit { rounding, unmasked: !control as u8 & ALL, is_x87: true, ..Unit::default() };
-        Ok(Work { unit, precision: [24, 64, 53, 64][control as usize >> 8 & 3], stack_fault: false })
+        Ok(Work { unit, precision: PRECISIONS[control as usize >> 8 & 3], stack_fault: false })
     }
 
     /// The bits of `st(depth)`, or of the indefinite NaN if it is empty.
+    #[inline(always)]
     pub fn bits(&mut self, x87: &X87, depth: u8) -> u128 {
         x87.get(depth).unwrap_or_else(|| {
             self.stack_fault = true;
@@ -54,12 +59,14 @@ impl Work {
         })
     }
 
+    #[inline(always)]
     pub fn number(&mut self, x87: &X87, depth: u8) -> Number {
         self.stack_fault |= x87.get(depth).is_none();
         EXTENDED.unpack(x87.get(depth).unwrap_or(EMPTY))
     }
 
     /// The last operand: a register, memory, or if there is none, `st(1)`.
+    #[inline(always)]
     pub fn source(&mut self, cpu: &mut Cpu, i: &Instruction, storage: Storage) -> Step<Number> {
         let operand = i.operands[usize::from(i.operands[1].place != Place::Absent)];
         let size = usize::from(operand.size);
@@ -77,11 +84,13 @@ impl Work {
     }
 
     /// Rounds to a register's full precision.
+    #[inline(always)]
     pub fn pack(&mut self, number: Number) -> u128 {
         self.unit.pack(EXTENDED, number)
     }
 
     /// Whether there is room to push. If not, the value to push becomes the indefinite NaN.
+    #[inline(always)]
     pub fn make_room(&mut self, x87: &X87, value: &mut u128) -> bool {
         let is_full = x87.get(7).is_some();
         if is_full {
@@ -94,6 +103,7 @@ impl Work {
 
     /// Updates the status word. Returns whether to deliver the result, which an unmasked problem with
     /// the operands prevents.
+    #[inline(always)]
     pub fn report(&self, x87: &mut X87) -> bool {
         let goes_on = self.unit.raised & self.unit.unmasked & EARLY == 0;
         let raised = if goes_on { self.unit.raised } else { self.unit.raised & EARLY };
@@ -103,6 +113,7 @@ impl Work {
     }
 
     /// Reports, stores the result in `st(depth)`, and pops.
+    #[inline(always)]
     pub fn deliver(&self, x87: &mut X87, depth: u8, result: u128, pops: u8) -> Step {
         if self.report(x87) {
             x87.set(depth, result);
@@ -112,8 +123,12 @@ impl Work {
     }
 }
 
+#[inline(always)]
 pub fn read_memory(cpu: &mut Cpu, i: &Instruction) -> Step<u128> {
-    let (address, mut bytes) = (address(cpu, i).bits, [0; 16]);
-    cpu.read(address, &mut bytes[..usize::from(i.operands[0].size)], Access::Read)?;
-    Ok(u128::from_le_bytes(bytes))
+    let address = address(cpu, i);
+    if i.operands[0].size != 10 {
+        return Ok(cpu.load(address, i.operands[0].width, Access::Read)?.bits.into());
+    }
+    let [low @ .., ninth, tenth] = cpu.load_bytes::<10>(address.bits, Access::Read)?;
+    Ok(u128::from(u16::from_le_bytes([ninth, tenth])) << 64 | u128::from(u64::from_le_bytes(low)))
 }

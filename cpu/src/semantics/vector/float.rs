@@ -21,6 +21,7 @@ pub const SS: Shape = Shape { width: Dword, scalar: true };
 pub const SD: Shape = Shape { width: Qword, scalar: true };
 
 impl Shape {
+    #[inline(always)]
     fn operation(self, kind: Kind) -> Operation {
         Operation {
             kind,
@@ -32,6 +33,7 @@ impl Shape {
 }
 
 /// Runs `operation` on each half. A scalar result replaces the lowest lane of `rest`.
+#[inline(always)]
 fn compute<M: Machine>(
     m: &mut M,
     i: &Instruction,
@@ -39,7 +41,12 @@ fn compute<M: Machine>(
     inputs: [Halves<M>; 3],
     rest: Halves<M>,
 ) -> Step {
-    let mut result = halves(i.operands[0], |half| m.float(operation, inputs.map(|input| input[half])));
+    let [a, b, c] = inputs;
+    let mut result = halves(
+        i.operands[0],
+        #[inline(always)]
+        |half| m.float(operation, [a[half], b[half], c[half]]),
+    );
     m.finish_float()?;
     if operation.lanes == 1 {
         result[0] = rest[0].with_lane(0, result[0].lane(operation.output_width(), 0));
@@ -47,6 +54,7 @@ fn compute<M: Machine>(
     write_result(m, i, result)
 }
 
+#[inline(always)]
 pub fn binary<M: Machine>(m: &mut M, i: &Instruction, kind: Kind, shape: Shape) -> Step {
     let (a, b) = read_sources(m, i)?;
     compute(m, i, shape.operation(kind), [a, b, b], a)
@@ -69,6 +77,7 @@ pub fn compare<M: Machine>(m: &mut M, i: &Instruction, shape: Shape) -> Step {
 }
 
 /// `comiss` and its kin put their answer in the flags.
+#[inline(always)]
 pub fn order<M: Machine>(m: &mut M, i: &Instruction, strict: bool, shape: Shape) -> Step {
     let ([a, _], [b, _]) = (read_vector(m, i, 0)?, read_vector(m, i, 1)?);
     let flags = m.float(shape.operation(Kind::Order { strict }), [a, b, b]).lane(Dword, 0);

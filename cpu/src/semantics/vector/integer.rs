@@ -7,8 +7,14 @@ use crate::ops::Lanewise::*;
 use crate::ops::Width::{Byte, Dword, Qword, Word};
 use crate::ops::{Binary, Flag, FlagUpdate, Lanes, Lanewise, Machine, Step, Width};
 
+#[inline(always)]
 pub fn lanewise<M: Machine>(m: &mut M, i: &Instruction, operation: Lanewise, width: Width) -> Step {
-    binary(m, i, |_, a, b, _| a.lanewise(operation, width, b))
+    binary(
+        m,
+        i,
+        #[inline(always)]
+        |_, a, b, _| a.lanewise(operation, width, b),
+    )
 }
 
 /// Combines neighbouring lanes instead of matching ones.

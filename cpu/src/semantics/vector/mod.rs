@@ -24,13 +24,11 @@ pub fn read_vector<M: Machine>(m: &mut M, i: &Instruction, number: usize) -> Ste
             let address = aligned_address(m, i, operand.size.into())?;
             m.load_vector(address, operand.is_wide())
         }
-        _ => read_small(m, i, number),
+        _ => {
+            let value = read(m, i, number)?;
+            Ok([m.vector_from(value); 2])
+        }
     }
-}
-
-fn read_small<M: Machine>(m: &mut M, i: &Instruction, number: usize) -> Step<Halves<M>> {
-    let value = read(m, i, number)?;
-    Ok([m.vector_from(value); 2])
 }
 
 #[inline(always)]
@@ -49,13 +47,9 @@ pub fn write_vector<M: Machine>(m: &mut M, i: &Instruction, value: Halves<M>) ->
             let address = aligned_address(m, i, operand.size.into())?;
             m.store_vector(address, operand.is_wide(), value)?;
         }
-        _ => write_small(m, i, value[0])?,
+        _ => write(m, i, 0, value[0].lane(operand.width, 0))?,
     }
     Ok(())
-}
-
-fn write_small<M: Machine>(m: &mut M, i: &Instruction, value: M::Vector) -> Step {
-    write(m, i, 0, value.lane(i.operands[0].width, 0))
 }
 
 #[inline(always)]
@@ -82,6 +76,7 @@ fn first_source(i: &Instruction) -> usize {
     i.vex.into()
 }
 
+#[inline(always)]
 pub fn read_sources<M: Machine>(m: &mut M, i: &Instruction) -> Step<(Halves<M>, Halves<M>)> {
     Ok((read_vector(m, i, first_source(i))?, read_vector(m, i, first_source(i) + 1)?))
 }
@@ -108,7 +103,8 @@ pub fn binary<M: Machine>(
     compute: impl Fn(&M, M::Vector, M::Vector, usize) -> M::Vector,
 ) -> Step {
     let (first, second) = read_sources(m, i)?;
-    write_result(m, i, halves(i.operands[0], |half| compute(m, first[half], second[half], half)))
+    let low = compute(m, first[0], second[0], 0);
+    write_result(m, i, [low, if i.operands[0].is_wide() { compute(m, first[1], second[1], 1) } else { low }])
 }
 
 /// Writes a destination that is known to be a vector register.

@@ -12,12 +12,14 @@ pub fn copy<M: Machine>(m: &mut M, i: &Instruction) -> Step {
 }
 
 /// `movd` and `movq` clear everything above the lane.
+#[inline(always)]
 pub fn copy_lane<M: Machine>(m: &mut M, i: &Instruction, width: Width) -> Step {
     let lane = read_vector(m, i, 1)?[0].lane(width, 0);
     write_vector(m, i, [m.vector_from(lane); 2])
 }
 
 /// `movss` and `movsd` merge between registers, but clear the other lanes when they load.
+#[inline(always)]
 pub fn copy_scalar<M: Machine>(m: &mut M, i: &Instruction, width: Width) -> Step {
     if i.operands[0].place == Place::Memory || i.operands[1].place == Place::Memory {
         return copy_lane(m, i, width);
@@ -35,6 +37,7 @@ pub fn copy_qword<M: Machine>(m: &mut M, i: &Instruction, lane: usize) -> Step {
 }
 
 /// The first source, with lane `to` replaced by lane `from` of the second.
+#[inline(always)]
 pub fn replace_lane<M: Machine>(m: &mut M, i: &Instruction, width: Width, to: usize, from: usize) -> Step {
     let (first, second) = read_sources(m, i)?;
     write_result(m, i, [first[0].with_lane(to, second[0].lane(width, from)); 2])
@@ -98,6 +101,7 @@ pub fn extend<M: Machine>(m: &mut M, i: &Instruction, from: Width, to: Width, si
     write_result(m, i, halves(i.operands[0], |half| value.widen(width, signed, half == 1)))
 }
 
+#[inline(always)]
 pub fn gather_signs<M: Machine>(m: &mut M, i: &Instruction, width: Width) -> Step {
     let source = read_register(m, i.operands[1]);
     let mut signs = source[0].signs(width);

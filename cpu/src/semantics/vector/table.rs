@@ -22,10 +22,10 @@ meanings! {
     Movaps | Vmovaps | Movapd | Vmovapd | Movups | Vmovups | Movupd | Vmovupd | Movdqa | Vmovdqa | Movdqu | Vmovdqu
         | Lddqu | Vlddqu | Movntps | Vmovntps | Movntpd | Vmovntpd | Movntdq | Vmovntdq | Movntdqa | Vmovntdqa
         [VectorMove] => moves::copy;
-    Movd | Vmovd => moves::copy_lane(Dword);
-    Movq | Vmovq | Movntq | Movq2dq | Movdq2q => moves::copy_lane(Qword);
-    Movss | Vmovss => moves::copy_scalar(Dword);
-    Movsd | Vmovsd => moves::copy_scalar(Qword);
+    Movd | Vmovd [LaneMove(4)] => moves::copy_lane(Dword);
+    Movq | Vmovq | Movntq | Movq2dq | Movdq2q [LaneMove(8)] => moves::copy_lane(Qword);
+    Movss | Vmovss [LaneMove(4)] => moves::copy_scalar(Dword);
+    Movsd | Vmovsd [LaneMove(8)] => moves::copy_scalar(Qword);
     Movlps | Vmovlps | Movlpd | Vmovlpd => moves::copy_qword(0);
     Movhps | Vmovhps | Movhpd | Vmovhpd => moves::copy_qword(1);
     Movlhps | Vmovlhps => moves::replace_lane(Qword, 1, 0);
@@ -59,7 +59,7 @@ meanings! {
     Pmovsxwd | Vpmovsxwd => moves::extend(Word, Dword, SIGNED);
     Pmovsxwq | Vpmovsxwq => moves::extend(Word, Qword, SIGNED);
     Pmovsxdq | Vpmovsxdq => moves::extend(Dword, Qword, SIGNED);
-    Pmovmskb | Vpmovmskb => moves::gather_signs(Byte);
+    Pmovmskb | Vpmovmskb [Signs] => moves::gather_signs(Byte);
     Movmskps | Vmovmskps => moves::gather_signs(Dword);
     Movmskpd | Vmovmskpd => moves::gather_signs(Qword);
     Stmxcsr | Vstmxcsr => float::store_mxcsr;
@@ -101,14 +101,14 @@ meanings! {
     Packuswb | Vpackuswb => shuffles::pack(Word, UNSIGNED);
     Packusdw | Vpackusdw => shuffles::pack(Dword, UNSIGNED);
 
-    Pand | Vpand | Andps | Vandps | Andpd | Vandpd => integer::lanewise(And, Qword);
+    Pand | Vpand | Andps | Vandps | Andpd | Vandpd [Lanes] => integer::lanewise(And, Qword);
     Pandn | Vpandn | Andnps | Vandnps | Andnpd | Vandnpd => integer::lanewise(AndNot, Qword);
-    Por | Vpor | Orps | Vorps | Orpd | Vorpd => integer::lanewise(Or, Qword);
-    Pxor | Vpxor | Xorps | Vxorps | Xorpd | Vxorpd => integer::lanewise(Xor, Qword);
+    Por | Vpor | Orps | Vorps | Orpd | Vorpd [Lanes] => integer::lanewise(Or, Qword);
+    Pxor | Vpxor | Xorps | Vxorps | Xorpd | Vxorpd [Lanes] => integer::lanewise(Xor, Qword);
     Paddb | Vpaddb => integer::lanewise(Add, Byte);
     Paddw | Vpaddw => integer::lanewise(Add, Word);
-    Paddd | Vpaddd => integer::lanewise(Add, Dword);
-    Paddq | Vpaddq => integer::lanewise(Add, Qword);
+    Paddd | Vpaddd [Lanes] => integer::lanewise(Add, Dword);
+    Paddq | Vpaddq [Lanes] => integer::lanewise(Add, Qword);
     Paddusb | Vpaddusb => integer::lanewise(AddSaturating, Byte);
     Paddusw | Vpaddusw => integer::lanewise(AddSaturating, Word);
     Paddsb | Vpaddsb => integer::lanewise(AddSaturatingSigned, Byte);
@@ -123,7 +123,7 @@ meanings! {
     Psubsw | Vpsubsw => integer::lanewise(SubtractSaturatingSigned, Word);
     Pmullw | Vpmullw => integer::lanewise(Multiply, Word);
     Pmulld | Vpmulld => integer::lanewise(Multiply, Dword);
-    Pminub | Vpminub => integer::lanewise(Minimum, Byte);
+    Pminub | Vpminub [Lanes] => integer::lanewise(Minimum, Byte);
     Pminuw | Vpminuw => integer::lanewise(Minimum, Word);
     Pminud | Vpminud => integer::lanewise(Minimum, Dword);
     Pminsb | Vpminsb => integer::lanewise(MinimumSigned, Byte);
@@ -137,7 +137,7 @@ meanings! {
     Pmaxsd | Vpmaxsd => integer::lanewise(MaximumSigned, Dword);
     Pavgb | Vpavgb => integer::lanewise(Average, Byte);
     Pavgw | Vpavgw => integer::lanewise(Average, Word);
-    Pcmpeqb | Vpcmpeqb => integer::lanewise(Equal, Byte);
+    Pcmpeqb | Vpcmpeqb [Lanes] => integer::lanewise(Equal, Byte);
     Pcmpeqw | Vpcmpeqw => integer::lanewise(Equal, Word);
     Pcmpeqd | Vpcmpeqd => integer::lanewise(Equal, Dword);
     Pcmpeqq | Vpcmpeqq => integer::lanewise(Equal, Qword);
@@ -182,22 +182,22 @@ meanings! {
     Vtestps => integer::test(Some(Dword));
     Vtestpd => integer::test(Some(Qword));
 
-    Addps | Vaddps => float::binary(Kind::Add(Nowhere), PS);
-    Addpd | Vaddpd => float::binary(Kind::Add(Nowhere), PD);
-    Addss | Vaddss => float::binary(Kind::Add(Nowhere), SS);
-    Addsd | Vaddsd => float::binary(Kind::Add(Nowhere), SD);
-    Subps | Vsubps => float::binary(Kind::Add(Everywhere), PS);
-    Subpd | Vsubpd => float::binary(Kind::Add(Everywhere), PD);
-    Subss | Vsubss => float::binary(Kind::Add(Everywhere), SS);
-    Subsd | Vsubsd => float::binary(Kind::Add(Everywhere), SD);
-    Mulps | Vmulps => float::binary(Kind::Multiply, PS);
-    Mulpd | Vmulpd => float::binary(Kind::Multiply, PD);
-    Mulss | Vmulss => float::binary(Kind::Multiply, SS);
-    Mulsd | Vmulsd => float::binary(Kind::Multiply, SD);
+    Addps | Vaddps [Lanes] => float::binary(Kind::Add(Nowhere), PS);
+    Addpd | Vaddpd [Lanes] => float::binary(Kind::Add(Nowhere), PD);
+    Addss | Vaddss [Scalar(4)] => float::binary(Kind::Add(Nowhere), SS);
+    Addsd | Vaddsd [Scalar(8)] => float::binary(Kind::Add(Nowhere), SD);
+    Subps | Vsubps [Lanes] => float::binary(Kind::Add(Everywhere), PS);
+    Subpd | Vsubpd [Lanes] => float::binary(Kind::Add(Everywhere), PD);
+    Subss | Vsubss [Scalar(4)] => float::binary(Kind::Add(Everywhere), SS);
+    Subsd | Vsubsd [Scalar(8)] => float::binary(Kind::Add(Everywhere), SD);
+    Mulps | Vmulps [Lanes] => float::binary(Kind::Multiply, PS);
+    Mulpd | Vmulpd [Lanes] => float::binary(Kind::Multiply, PD);
+    Mulss | Vmulss [Scalar(4)] => float::binary(Kind::Multiply, SS);
+    Mulsd | Vmulsd [Scalar(8)] => float::binary(Kind::Multiply, SD);
     Divps | Vdivps => float::binary(Kind::Divide, PS);
     Divpd | Vdivpd => float::binary(Kind::Divide, PD);
-    Divss | Vdivss => float::binary(Kind::Divide, SS);
-    Divsd | Vdivsd => float::binary(Kind::Divide, SD);
+    Divss | Vdivss [Scalar(4)] => float::binary(Kind::Divide, SS);
+    Divsd | Vdivsd [Scalar(8)] => float::binary(Kind::Divide, SD);
     Minps | Vminps => float::binary(Kind::Minimum, PS);
     Minpd | Vminpd => float::binary(Kind::Minimum, PD);
     Minss | Vminss => float::binary(Kind::Minimum, SS);
@@ -230,10 +230,10 @@ meanings! {
     Cmppd | Vcmppd => float::compare(PD);
     Cmpss | Vcmpss => float::compare(SS);
     Cmpsd | Vcmpsd => float::compare(SD);
-    Comiss | Vcomiss => float::order(STRICT, SS);
-    Comisd | Vcomisd => float::order(STRICT, SD);
-    Ucomiss | Vucomiss => float::order(QUIET, SS);
-    Ucomisd | Vucomisd => float::order(QUIET, SD);
+    Comiss | Vcomiss [Scalar(4)] => float::order(STRICT, SS);
+    Comisd | Vcomisd [Scalar(8)] => float::order(STRICT, SD);
+    Ucomiss | Vucomiss [Scalar(4)] => float::order(QUIET, SS);
+    Ucomisd | Vucomisd [Scalar(8)] => float::order(QUIET, SD);
 
     Cvtss2sd | Vcvtss2sd => float::unary(Kind::ToFloat(Qword), SS);
     Cvtsd2ss | Vcvtsd2ss => float::unary(Kind::ToFloat(Dword), SD);

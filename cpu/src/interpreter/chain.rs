@@ -1,0 +1,105 @@
+//! Going from one block to the next without leaving the handlers.
+//!
+//! This is only a short cut. Whenever a guess is wrong or anything else is due, the handlers return.
+
+use std::cell::Cell;
+
+use super::Core;
+use super::threaded::{Block, BlockId, Code};
+use crate::BranchKind::{self, *};
+
+/// The handlers return each time that a block has gone one way this often, so that hot code is noticed.
+pub const SAMPLE_PERIOD: u32 = 32;
+
+/// Where each handler really calls the next, this many instructions fit on the host's stack.
+const LONGEST: i64 = if cfg!(debug_assertions) { 64 } else { 512 };
+
+#[derive(Default)]
+pub struct Chain {
+    /// No further block is started that would take the budget below this.
+    floor: i64,
+    /// Calls less returns.
+    pub depth: i64,
+    /// A return that takes the depth below this ends the chain.
+    pub least_depth: i64,
+}
+
+impl Chain {
+    pub fn begin(&mut self, budget: i64, may_go_on: bool) {
+        self.floor = if may_go_on { (budget - LONGEST).max(0) } else { i64::MAX };
+    }
+}
+
+impl Block {
+    /// Which of its exits led to `address`.
+    #[inline(always)]
+    pub fn way_to(&self, address: u64) -> usize {
+        usize::from(address != self.end() || !matches!(self.branch, None | Some(Conditional)))
+    }
+}
+
+/// The guess at what follows `block`, which has just ended with a branch of this kind by this way.
+#[inline(always)]
+pub fn guess<'a>(
+    kind: Option<BranchKind>,
+    way: usize,
+    core: &Core,
+    block: &'a Block,
+    code: &'a Code,
+) -> &'a Cell<BlockId> {
+    match kind {
+        Some(Return) => &code.block(code.caller(core.chain.depth).get()).successors[0],
+        Some(IndirectJump | IndirectCall) => code.recent(code.id_of(block), core.registers.rip),
+        _ => &block.successors[way],
+    }
+}
+
+/// Goes on from a block whose last instruction has set `rip`.
+#[inline(always)]
+pub fn leave<'a>(kind: Option<BranchKind>, core: &mut Core, block: &'a Block, code: &'a Code) -> &'a Block {
+    // Each is a function of its own, so that the host predicts a guest's conditional jump with a conditional jump.
+    macro_rules! by {
+        ($kind:expr, $way:expr) => {{
+            #[inline(never)]
+            fn exit<'a>(core: &mut Core, block: &'a Block, code: &'a Code) -> &'a Block {
+                follow(Some($kind), $way, core, block, code)
+            }
+            exit(core, block, code)
+        }};
+    }
+    match kind {
+        None | Some(Conditional) if core.registers.rip == block.end() => by!(Conditional, 0),
+        None | Some(Conditional | Jump) => by!(Jump, 1),
+        Some(IndirectJump) => by!(IndirectJump, 1),
+        Some(Call) => by!(Call, 1),
+        Some(IndirectCall) => by!(IndirectCall, 1),
+        Some(Return) => by!(Return, 1),
+    }
+}
+
+#[inline(always)]
+fn follow<'a>(kind: Option<BranchKind>, way: usize, core: &mut Core, block: &'a Block, code: &'a Code) -> &'a Block {
+    let count = block.exits[way].get().wrapping_add(1);
+    block.exits[way].set(count);
+    match kind {
+        Some(Call | IndirectCall) => {
+            code.caller(core.chain.depth).set(code.id_of(block));
+            core.chain.depth += 1;
+        }
+        Some(Return) => {
+            core.chain.depth -= 1;
+            if core.chain.depth < core.chain.least_depth {
+                return block;
+            }
+        }
+        _ => {}
+    }
+    let id = guess(kind, way, core, block, code).get();
+    let next = code.block(id);
+    let budget = core.budget - i64::from(next.length);
+    if !next.admits(core.registers.rip) || budget < core.chain.floor || count.is_multiple_of(SAMPLE_PERIOD) {
+        return block;
+    }
+    core.budget = budget;
+    code.first_op(id).run(core, next, code)
+}

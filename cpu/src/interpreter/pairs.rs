@@ -1,0 +1,110 @@
+//! Handlers that run two instructions.
+//!
+//! In a large program the host cannot remember where each jump from handler to handler goes, and a wrong guess takes
+//! longer than an instruction does. So the commonest instructions are joined to their neighbours, and a comparison to
+//! its conditional jump, which then need not read the flags back either.
+
+use super::Core;
+use super::forms::Form;
+use super::handlers::{Special, Specialised};
+use super::threaded::{Block, Code, Cursor, Handler};
+use crate::instruction::Place::{self, Immediate as I, Memory as M};
+use crate::ops::Condition;
+use crate::semantics::{Meaning, rows};
+
+const R: Place = Place::Register;
+
+/// An instruction's positions in the lists below.
+#[derive(Clone, Copy)]
+pub struct Roles {
+    common: Option<u8>,
+    follower: Option<u8>,
+    test: Option<u8>,
+    jump: Option<u8>,
+}
+
+/// The handler for an instruction and the next one, if there is one.
+pub fn join(first: Roles, second: Roles) -> Option<Handler> {
+    let indices = |row: Option<u8>, column: Option<u8>| Some((usize::from(row?), usize::from(column?)));
+    let tested = indices(first.test, second.jump).map(|(row, column)| TESTED_JUMPS[row][column]);
+    tested.or_else(|| indices(first.common, second.follower).map(|(row, column)| COMMON_PAIRS[row][column]))
+}
+
+fn both<'a, A: Specialised, B: Specialised>(
+    core: &mut Core,
+    op: Cursor<'a>,
+    block: &'a Block,
+    code: &'a Code,
+) -> &'a Block {
+    match A::attempt(core, op, block) {
+        true => B::run(core, op.next(), block, code),
+        false => A::start_again(core, op, block, code),
+    }
+}
+
+/// The number of a row's form with these operands, or of the conditional jump on this condition.
+macro_rules! number {
+    ($row:ident($condition:ident)) => { Condition::$condition as usize };
+    ($row:ident($($place:ident $size:literal),*)) => { Form::number(<rows::$row>::FORMS, [$(($place, $size)),*]) };
+}
+
+/// Defines a table of handlers with a row for each first instruction and a column for each second, and lists of both.
+macro_rules! pairs {
+    ($table:ident: $firsts:ident [$($row:ident $form:tt)*] $seconds:ident $columns:tt) => {
+        const $firsts: &[(u16, usize)] = pairs!(@list [$($row $form)*]);
+        const $seconds: &[(u16, usize)] = pairs!(@list $columns);
+        static $table: [[Handler; $seconds.len()]; $firsts.len()] = [$(pairs!(@row $row $form $columns)),*];
+    };
+    (@list [$($row:ident $form:tt)*]) => { &[$((rows::$row::ID, number!($row $form))),*] };
+    (@row $first:ident $first_form:tt [$($row:ident $form:tt)*]) => {
+        [$(both::<Special<rows::$first, { number!($first $first_form) }>, Special<rows::$row, { number!($row $form) }>>),*]
+    };
+}
+
+macro_rules! common_pairs {
+    ([$($common:tt)*] [$($last:tt)*]) => { pairs!(COMMON_PAIRS: COMMON [$($common)*] FOLLOWERS [$($common)* $($last)*]); };
+}
+
+common_pairs! {
+    [
+        Mov(R 8, R 8) Mov(R 8, M 8) Mov(M 8, R 8) Mov(R 4, R 4) Mov(R 4, M 4) Mov(M 4, R 4) Mov(R 4, I 4)
+        Movzx(R 4, M 1) Movzx(R 4, M 2) Movzx(R 4, R 1) Movsx(R 8, R 4) Lea(R 8, M 0) Lea(R 4, M 0) Push(R 8) Pop(R 8)
+        Add(R 8, I 8) Add(R 8, R 8) Add(R 4, I 4) Sub(R 8, I 8) Sub(R 8, R 8) Xor(R 4, R 4) And(R 4, I 4)
+        Shl(R 8, I 1) Shr(R 4, I 1)
+    ]
+    [Call(I 8) Jmp(I 8) Jmp(R 8) Ret()]
+}
+
+pairs! {
+    TESTED_JUMPS:
+    TESTS [
+        Cmp(R 8, R 8) Cmp(R 8, M 8) Cmp(M 8, R 8) Cmp(R 8, I 8) Cmp(M 8, I 8)
+        Cmp(R 4, R 4) Cmp(R 4, M 4) Cmp(M 4, R 4) Cmp(R 4, I 4) Cmp(M 4, I 4)
+        Cmp(R 2, I 2) Cmp(M 2, I 2) Cmp(R 1, I 1) Cmp(M 1, I 1) Cmp(R 1, R 1)
+        Test(R 8, R 8) Test(R 4, R 4) Test(R 1, R 1) Test(R 1, I 1) Test(M 1, I 1)
+        Sub(M 8, I 8) Sub(R 8, I 8) And(R 4, I 4)
+    ]
+    JUMPS [
+        Jo(Equal) Jo(NotEqual) Jo(Below) Jo(AboveOrEqual) Jo(BelowOrEqual) Jo(Above)
+        Jo(Sign) Jo(NoSign) Jo(Less) Jo(GreaterOrEqual) Jo(LessOrEqual) Jo(Greater)
+    ]
+}
+
+impl Roles {
+    /// Those of form number `n` of the row with this id.
+    pub const fn of(row: u16, n: usize) -> Roles {
+        const fn position(list: &[(u16, usize)], row: u16, n: usize) -> Option<u8> {
+            match list {
+                [] => None,
+                [rest @ .., last] if last.0 == row && last.1 == n => Some(rest.len() as u8),
+                [rest @ .., _] => position(rest, row, n),
+            }
+        }
+        Roles {
+            common: position(COMMON, row, n),
+            follower: position(FOLLOWERS, row, n),
+            test: position(TESTS, row, n),
+            jump: position(JUMPS, row, n),
+        }
+    }
+}
