@@ -5,12 +5,14 @@ mod cli;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use cli::extras;
 use cli::inspect::measure::{bench, compare, order};
 use cli::inspect::{debug, gdb, pictures, trace};
 
 const EXAMPLES: &str = "\
 Examples:
+  mini64 examples
   mini64 run programs/square/m.o programs/square/sqr.o
   mini64 run --stats ./program input.txt
   mini64 link -o program start.o main.o libc.a";
@@ -30,13 +32,13 @@ enum Command {
     /// Run an executable, or link objects and archives in memory and run the result
     Run(cli::run::Arguments),
     /// Link objects and archives into an executable; this is mini64-ld, with GNU ld's command line
-    #[command(disable_help_flag = true)]
+    #[command(disable_help_flag = true, after_help = "Example:\n  mini64 link -o program start.o main.o libc.a")]
     Link {
         #[arg(value_name = "LD-ARGS", trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
     /// Compile C for x86-64 Linux on any host, and link it with mini64's linker; this takes gcc's command line
-    #[command(disable_help_flag = true)]
+    #[command(after_help = "Examples:\n  mini64 cc -O2 -o hello hello.c\n  mini64 cc hello.c -Wl,--explain")]
     Cc {
         #[arg(value_name = "GCC-ARGS", trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
@@ -59,6 +61,12 @@ enum Command {
     Compare(compare::Arguments),
     /// List the functions that it runs, for a linker's --symbol-ordering-file
     Order(order::Arguments),
+    /// Unpack the example programs
+    Examples(extras::ExampleArguments),
+    /// Print the completions of these commands for a shell
+    Completions(extras::CompletionArguments),
+    /// Write a manual page for each of them
+    Man(extras::ManualArguments),
 }
 
 fn main() -> ExitCode {
@@ -75,6 +83,9 @@ fn main() -> ExitCode {
         Command::Bench(arguments) => bench::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments),
         Command::Order(arguments) => order::run(&arguments),
+        Command::Examples(arguments) => extras::examples(&arguments),
+        Command::Completions(arguments) => extras::completions(&arguments, Arguments::command()),
+        Command::Man(arguments) => extras::manual(&arguments, Arguments::command()),
     };
     ExitCode::from(status.unwrap_or_else(cli::Failure::report))
 }

@@ -133,3 +133,8 @@ mod tests {
         assert_eq!(Line::plain("a\x1b[2Jé\n").to_string(), r"a\u{1b}[2Jé\n");
     }
 }
+
+/// The short name of a unit of compilation. Rust adds `/@/` and a hash to its source file's path.
+pub(crate) fn unit_file_name(path: &str) -> &str {
+    file_name(path.split("/@/").next().unwrap_or(path))
+}

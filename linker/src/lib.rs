@@ -34,7 +34,7 @@ mod workers;
 mod write;
 
 #[cfg(unix)]
-pub use command::{Arena, run, run_and_exit};
+pub use command::{Arena, check_arguments, run, run_and_exit};
 pub use dynamic::{DynamicOptions, Interpreter, Symbolic};
 pub use error::{Error, Location, Notes};
 pub use input::is_linkable;

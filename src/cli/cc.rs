@@ -50,6 +50,8 @@ pub fn run(arguments: &[OsString]) -> Result<u8, Failure> {
         add_linker(&mut command, tools.path(), !has_any(&["-nostdlib"])).context("cannot set up the linker")?;
         command.args((!has_any(&KINDS_OF_OUTPUT)).then_some("-static"));
     }
+    // Ctrl-C reaches the compiler too, and the folder is removed once that has ended.
+    ctrlc::set_handler(|| ()).context("cannot leave Ctrl-C to the compiler")?;
     let ending = command.status().map_err(|error| {
         let advice = "install gcc for x86-64 Linux (on Debian, gcc-x86-64-linux-gnu) or clang";
         Failure::new(status::NOT_FOUND, anyhow!("cannot run {}: {error}; {advice}", command.get_program().display()))

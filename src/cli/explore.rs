@@ -9,9 +9,6 @@ use mini64::kernel::{Config, Ending, Printable, Stop};
 use super::program::Guest;
 use super::{Failure, print_line, say, status};
 
-/// Secrets must be the same in every run, or each would differ for that reason alone.
-const ENTROPY: &str = "0";
-
 /// A schedule can make a program loop for ever, so each gets this many times the first run's instructions,
 const SLOWDOWN_ALLOWED: u64 = 100;
 /// and this many more.
@@ -49,14 +46,17 @@ impl Explorer<'_> {
             Ending::Deadlocked(_) => "deadlock".into(),
             Ending::Halted => format!("still running after {budget} instructions"),
         };
-        Ok((Outcome { status: status::of(&ending), ending: words, captured: captured.take() }, machine.instructions()))
+        Ok((
+            Outcome { status: status::of(&machine, &ending), ending: words, captured: captured.take() },
+            machine.instructions(),
+        ))
     }
 }
 
 /// Runs the schedule of `config`, whose output is shown, and then `count` more. Returns the exit status.
-pub fn explore(guest: &Guest, mut config: Config, count: u64, limit: Option<u64>) -> Result<u8, Failure> {
+pub fn explore(guest: &Guest, config: Config, count: u64, limit: Option<u64>) -> Result<u8, Failure> {
     say("every run gets the same input, and what it writes to files is thrown away");
-    let (first_seed, entropy) = (config.seed, config.entropy.get_or_insert_with(|| ENTROPY.into()).clone());
+    let (first_seed, entropy) = (config.seed, config.entropy.clone().unwrap_or_default());
     let overlay = Overlay::new(Box::new(NativeHost::default()));
     let mut explorer = Explorer { guest, config, overlay, uses_entropy: false };
     let (usual, instructions) = explorer.run(first_seed, limit.unwrap_or(u64::MAX))?;

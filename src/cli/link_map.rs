@@ -8,8 +8,7 @@ use mini64::linker::Map;
 pub type Origins = Vec<(Range<u64>, Origin)>;
 
 pub fn origins(map: &Map) -> Origins {
-    let parts = map.sections.iter().filter(|section| section.is_loaded).flat_map(|section| &section.parts);
-    parts.map(|part| Origin::of_range(part.address, part.size, &part.file)).collect()
+    map.loaded_parts().map(|part| Origin::of_range(part.address, part.size, &part.file)).collect()
 }
 
 /// Understands the maps of GNU ld, mini64-ld, lld and mold.

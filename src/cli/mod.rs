@@ -3,20 +3,25 @@
 pub mod cc;
 mod explain;
 mod explore;
+pub mod extras;
 pub mod inspect;
 mod link_map;
 mod options;
 mod output;
+mod perf_map;
 mod program;
 pub mod run;
 mod stats;
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use anyhow::Context;
 
 /// The exit statuses that are mini64's own, after those of shells and of `timeout`.
 mod status {
-    use mini64::kernel::Ending;
+    use mini64::kernel::{Ending, Machine};
 
     pub const LINK_ERROR: u8 = 1;
     /// Runs that should have been alike were not.
@@ -31,8 +36,9 @@ mod status {
     /// The signal's number is added.
     pub const KILLED: u8 = 128;
 
-    pub fn of(ending: &Ending) -> u8 {
+    pub fn of(machine: &Machine, ending: &Ending) -> u8 {
         match ending {
+            _ if !machine.clues().lost_writes.is_empty() => FAILED,
             Ending::Exited(status) => *status,
             Ending::Killed(signal, _) => KILLED + signal.number(),
             Ending::Deadlocked(_) | Ending::Halted => LIMIT,
@@ -81,4 +87,29 @@ fn print_line(line: impl Display) {
 /// Shows what a guest printed, when standard output is for a report.
 fn print_bytes(captured: &mini64::kernel::host::Captured) {
     let _ = std::io::stderr().write_all(&[&captured.output[..], &captured.error].concat());
+}
+
+fn print_report(bytes: &[u8]) -> anyhow::Result<()> {
+    check_report(io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()))
+}
+
+/// A reader that has seen enough is no error.
+fn check_report(written: io::Result<()>) -> anyhow::Result<()> {
+    written
+        .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+        .context("cannot write the report")
+}
+
+/// Reads a file that an option names. It may be a pipe or a device, which need never end.
+fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
+    const LONGEST: u64 = 1 << 30;
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(LONGEST).read_to_end(&mut bytes));
+    let whole = read
+        .and_then(|length| if length as u64 == LONGEST { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) });
+    whole.with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn read_text(path: &Path) -> anyhow::Result<String> {
+    Ok(String::from_utf8_lossy(&read_file(path)?).trim_start_matches('\u{feff}').into())
 }

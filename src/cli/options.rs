@@ -98,6 +98,11 @@ impl MachineOptions {
         self.cpu.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
     }
 
+    /// For commands that compare runs, which would otherwise differ by their secrets alone.
+    pub fn repeatable_config(&self, arguments: &[OsString]) -> Result<Config> {
+        Ok(Config { entropy: self.entropy.clone().or(Some("0".into())), ..self.config(arguments)? })
+    }
+
     pub fn config(&self, arguments: &[OsString]) -> Result<Config> {
         let defaults = Config::default();
         let inherited = std::env::vars_os().filter(|_| self.live);

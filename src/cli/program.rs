@@ -43,9 +43,9 @@ impl Guest {
     /// An executable or an object that will not be started by its own path, so that it can be given another name.
     pub fn in_memory(path: &std::path::Path) -> Result<Guest, Failure> {
         let mut guest = Guest::prepare(&[path.into()])?;
-        let unreadable = |error| Failure::new(status::NOT_FOUND, anyhow!("{}: {error}", guest.name));
         if guest.elf.is_none() {
-            guest.elf = Some(Bytes::new(std::fs::read(path).map_err(unreadable)?));
+            guest.elf =
+                Some(Bytes::new(super::read_file(path).map_err(|error| Failure::new(status::NOT_FOUND, error))?));
         }
         Ok(guest)
     }

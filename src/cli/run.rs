@@ -9,6 +9,7 @@ use mini64::kernel::{Checkpoint, Ending, Machine, Stop};
 
 use super::inspect::{self, SyntaxOption};
 use super::options::MachineOptions;
+use super::perf_map::PerfMap;
 use super::program::Guest;
 use super::stats::{self, Report};
 use super::{Failure, explain, explore, print_line, status};
@@ -39,8 +40,12 @@ pub struct Arguments {
     machine: MachineOptions,
 
     /// Try N more seeds on a throw-away copy of the files, and report those whose output or status differs
-    #[arg(long, value_name = "N", conflicts_with_all = ["live", "net", "strace", "stats", "stats_json"])]
+    #[arg(long, value_name = "N", conflicts_with_all = ["live", "net", "strace", "stats", "stats_json", "perf_map"])]
     explore: Option<u64>,
+
+    /// Write /tmp/perf-PID.map, so that Linux's perf names the guest's compiled functions
+    #[arg(long)]
+    perf_map: bool,
 
     #[command(flatten)]
     syntax: SyntaxOption,
@@ -51,20 +56,20 @@ pub struct Arguments {
 }
 
 /// Returns the exit status.
-pub fn run(Arguments { machine: options, explore, syntax, words }: &Arguments) -> Result<u8, Failure> {
+pub fn run(Arguments { machine: options, explore, perf_map, syntax, words }: &Arguments) -> Result<u8, Failure> {
     let guest = Guest::prepare(words)?;
-    let config = options.config(&guest.arguments)?;
     if let Some(count) = *explore {
-        return explore::explore(&guest, config, count, options.max_instructions);
+        return explore::explore(&guest, options.repeatable_config(&guest.arguments)?, count, options.max_instructions);
     }
     let host = NativeHost::default().forward_signals().forward_closing(!stats::needs_stdout(options));
-    let mut machine = guest.start(&config, Box::new(host))?;
+    let mut machine = guest.start(&options.config(&guest.arguments)?, Box::new(host))?;
     let report = Report::prepare(options, words)?;
     if options.strace {
         machine.trace(|line| print_line(line));
     }
-    let (ending, start) = run_to_end(&mut machine, options.max_instructions.unwrap_or(u64::MAX))?;
-    let status = if machine.clues().lost_writes.is_empty() { status::of(&ending) } else { status::FAILED };
+    let perf_map = perf_map.then(|| PerfMap::create(&mut machine, guest.symbols())).transpose()?;
+    let (ending, start) = run_to_end(&mut machine, options.max_instructions.unwrap_or(u64::MAX), perf_map)?;
+    let status = status::of(&machine, &ending);
     let has_failed = explain::headline(&machine, &guest.name, &ending);
     let mut session = Session::new(History::resume(machine, start, Some(ending.clone())), guest.symbols());
     if is_crash(&ending) || ending == Ending::Halted {
@@ -78,11 +83,16 @@ pub fn run(Arguments { machine: options, explore, syntax, words }: &Arguments) -
 }
 
 /// Also returns the run's first moment, from which a crash can be replayed, unless the journal has overflowed.
-fn run_to_end(machine: &mut Machine, limit: u64) -> anyhow::Result<(Ending, Option<Checkpoint>)> {
-    const SLICE: u64 = 1 << 26;
+fn run_to_end(
+    machine: &mut Machine,
+    limit: u64,
+    mut perf_map: Option<PerfMap>,
+) -> anyhow::Result<(Ending, Option<Checkpoint>)> {
+    const SLICE: u64 = 1 << 24;
     let mut start = Some(machine.checkpoint()?);
     loop {
         let stop = machine.run(SLICE.min(limit - machine.instructions()), None);
+        perf_map.iter_mut().try_for_each(|perf_map| perf_map.update(machine))?;
         // Without a checkpoint, the machine stops keeping a journal.
         start.take_if(|start| !start.is_replayable());
         match stop {

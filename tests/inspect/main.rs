@@ -27,7 +27,7 @@ fn shell_command(folder: impl AsRef<Path>, line: &str) -> Command {
 }
 
 fn shell(folder: impl AsRef<Path>, line: &str) -> Outcome {
-    finish(&mut shell_command(folder, line), &[])
+    finish(&mut shell_command(&folder, line), &[])
 }
 
 #[track_caller]

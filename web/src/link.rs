@@ -2,7 +2,7 @@
 
 use mini64_inspect::{Origin, Program};
 use mini64_kernel::host::Bytes;
-use mini64_linker::{Explanation, Focus, Input, Options, StepKind, link_and_report};
+use mini64_linker::{Explanation, Focus, Input, Map, Options, StepKind, link_and_report};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -38,12 +38,7 @@ pub fn link(inputs: &[Input]) -> Link {
     let mut options = Options::with_runtime();
     (options.questions.explain, options.questions.map) = (Some(Focus::OwnFiles), true);
     let (elf, report) = link_and_report(inputs, &options);
-    let parts = report
-        .map
-        .iter()
-        .flat_map(|map| &map.sections)
-        .filter(|section| section.is_loaded)
-        .flat_map(|section| &section.parts);
+    let parts = report.map.iter().flat_map(Map::loaded_parts);
     let origins = parts.map(|part| Origin::of_range(part.address, part.size, &part.file)).collect();
     Link {
         rows: report.explanation.as_ref().map(rows).unwrap_or_default(),

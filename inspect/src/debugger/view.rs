@@ -89,7 +89,7 @@ impl Debugger {
 
     /// The same with the address space. From then on, running forwards keeps track of heap blocks.
     pub fn view_with_map(&mut self, earlier: Option<&View>) -> View {
-        let map = self.session.map();
+        let map = self.session.short_map();
         let blocks = Vec::from_iter(map.regions.iter().flat_map(|region| &region.blocks).cloned());
         View { map: Some(map.abridged()), ..self.view_with_blocks(earlier, &blocks) }
     }

@@ -3,26 +3,35 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::Global;
+use super::{Global, Region};
 use crate::Scene;
 use crate::dwarf::Entry;
 use crate::pointers::Atlas;
 use crate::program::{Module, Symbol, UsersSymbol, library};
 use crate::stack::{Pointee, declaration};
-use crate::text::file_name;
+use crate::text::unit_file_name;
 use crate::value::{Shape, Type, Value};
 
 /// About how many characters a value gets.
 const ROOM: usize = 40;
 
 impl Scene<'_> {
-    pub(super) fn globals(&self, atlas: &Atlas) -> Vec<Global> {
-        let modules = self.program.modules().iter().filter(|module| !module.file.is_library);
-        let globals = modules.flat_map(|module| {
-            let own = module.file.users_symbols.get_or_init(|| self.users_symbols(module));
-            own.iter().map(|(range, symbol, entry)| self.global(module, range, symbol, entry.as_ref(), atlas))
-        });
-        globals.collect()
+    /// Adds the user's symbols to a region. Only the first `most` are described, since that takes time.
+    pub(super) fn add_globals(&self, region: &mut Region, most: usize, atlas: &Atlas) {
+        let (mut count, mut bytes) = (0, 0u64);
+        for module in self.program.modules().iter().filter(|module| !module.file.is_library) {
+            let all = module.file.users_symbols.get_or_init(|| self.users_symbols(module));
+            for (range, symbol, entry) in
+                all.iter().filter(|(range, ..)| (region.start..region.end).contains(&module.loaded(range.start)))
+            {
+                (count, bytes) = (count + 1, bytes.saturating_add(range.end - range.start));
+                region
+                    .symbols
+                    .extend((count <= most).then(|| self.global(module, range, symbol, entry.as_ref(), atlas)));
+            }
+        }
+        region.omitted = count - region.symbols.len();
+        region.library_bytes = self.named_bytes(region).saturating_sub(bytes);
     }
 
     fn users_symbols(&self, module: &Module) -> Vec<UsersSymbol> {
@@ -78,7 +87,7 @@ impl Scene<'_> {
             type_name,
             value: value.map(|value| value.show(self.memory, ROOM, entry.is_none())),
             points_to: target.and_then(|address| Some(Pointee { address, name: atlas.describe(address)? })),
-            object: object.map(|path| file_name(path.split("/@/").next().unwrap_or(&path)).into()),
+            object: object.map(|path| unit_file_name(&path).into()),
         }
     }
 }

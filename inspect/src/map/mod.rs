@@ -12,9 +12,9 @@ use serde::Serialize;
 pub use heap::Block;
 pub(crate) use heap::HeapLog;
 
+use crate::Session;
 use crate::pointers::Atlas;
 use crate::stack::Pointee;
-use crate::{Scene, Session};
 
 /// A picture of the address space.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -107,14 +107,13 @@ pub struct Global {
 }
 
 impl Map {
-    /// With no more of each region's symbols and the user's blocks than fit a picture.
+    /// With no more of the user's blocks in each region than fit a picture.
     pub(crate) fn abridged(mut self) -> Map {
         for region in &mut self.regions {
-            let all = region.symbols.len() + region.blocks.len();
+            let all = region.blocks.len();
             region.blocks.retain(|block| block.function.is_some());
-            region.symbols.truncate(draw::MOST_ITEMS);
             region.blocks.truncate(draw::MOST_ITEMS);
-            region.omitted = all - region.symbols.len() - region.blocks.len();
+            region.omitted += all - region.blocks.len();
         }
         self
     }
@@ -133,26 +132,24 @@ impl Region {
 impl Session {
     /// The picture of the address space. Finding the heap blocks replays the run.
     pub fn map(&mut self) -> Map {
-        let blocks = self.heap_blocks();
-        self.scene().map(blocks.as_deref().map_err(ToString::to_string))
+        self.map_with(usize::MAX)
     }
-}
 
-impl Scene<'_> {
-    /// The picture of the address space, with the live heap blocks or the reason why they are not known.
-    pub fn map(&self, blocks: Result<&[Block], String>) -> Map {
-        let atlas = Atlas::new(self, blocks.as_ref().copied().unwrap_or_default());
-        let globals = self.globals(&atlas);
-        let mut regions = atlas.regions;
+    /// The same with no more symbols than fit a picture.
+    pub(crate) fn short_map(&mut self) -> Map {
+        self.map_with(draw::MOST_ITEMS)
+    }
+
+    fn map_with(&mut self, most_symbols: usize) -> Map {
+        let (blocks, scene) = (self.heap_blocks(), self.scene());
+        let known = blocks.as_deref().unwrap_or_default();
+        let atlas = Atlas::new(&scene, known);
+        let mut regions = atlas.regions.clone();
         for region in &mut regions {
             let range = region.range();
-            region.symbols.extend(globals.iter().filter(|global| range.contains(&global.address)).cloned());
-            region
-                .blocks
-                .extend(blocks.iter().copied().flatten().filter(|block| range.contains(&block.address)).cloned());
-            region.library_bytes =
-                self.named_bytes(region).saturating_sub(region.symbols.iter().map(|global| global.size).sum());
+            region.blocks.extend(known.iter().filter(|block| range.contains(&block.address)).cloned());
+            scene.add_globals(region, most_symbols, &atlas);
         }
-        Map { regions, blocks_unknown: blocks.err() }
+        Map { regions, blocks_unknown: blocks.err().map(|error| error.to_string()) }
     }
 }

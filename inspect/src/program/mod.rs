@@ -10,7 +10,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use mini64_cpu::{Rights, page_of};
+use mini64_cpu::{Placement, Region, Rights, page_of};
 use mini64_kernel::Machine;
 use mini64_kernel::host::Bytes;
 use rustc_hash::FxHashMap;
@@ -23,7 +23,7 @@ pub(crate) use symbols::{Symbol, demangle, is_called, is_stub_section};
 
 use crate::ranges::span;
 use crate::stack::Layout;
-use crate::text::file_name;
+use crate::text::{Line, file_name};
 
 /// The input of the link that some code or data came from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -66,6 +66,19 @@ pub(crate) struct Module {
     pub is_executable: bool,
 }
 
+/// A file's path, the address at which some of it is mapped, and where in the file that starts.
+type MappedCode = (Rc<str>, u64, u64);
+
+fn as_mapped_code(region: &Region) -> Option<MappedCode> {
+    let is_code = region.rights.contains(Rights::EXECUTE) && region.label.starts_with('/');
+    Some((region.label.clone(), region.start, region.offset.filter(|_| is_code)?))
+}
+
+/// The files that the followed process can execute.
+pub(crate) fn mapped_code(machine: &Machine) -> Vec<MappedCode> {
+    machine.followed_memory().regions_in(0..u64::MAX).filter_map(as_mapped_code).collect()
+}
+
 impl Program {
     /// `linked` is the executable if it was linked in memory. `origins` is what the linker said about it, if anything.
     pub fn new(linked: Option<Bytes>, origins: Vec<(Range<u64>, Origin)>) -> Program {
@@ -75,18 +88,12 @@ impl Program {
     /// Notices the files that have been mapped or unmapped. Returns whether there were any.
     pub fn refresh(&mut self, machine: &mut Machine) -> bool {
         let executable = machine.followed_program().to_string();
-        let code =
-            machine.followed_memory().regions_in(0..u64::MAX).filter(|region| region.rights.contains(Rights::EXECUTE));
-        let code = Vec::from_iter(code.filter_map(|region| Some((region.label.clone(), region.start, region.offset?))));
         let mut modules: Vec<Module> = Vec::new();
-        for (path, start, offset) in code.into_iter().filter(|(path, ..)| path.starts_with('/')) {
+        for (path, start, offset) in mapped_code(machine) {
             let is_executable = *path == *executable;
-            let Some(file) = self.load(machine, path, is_executable) else { continue };
-            let mut segments = file.segments.iter().filter(|segment| segment.is_executable);
-            let Some(segment) = segments.rfind(|segment| page_of(segment.offset) <= offset) else { continue };
-            let bias = start.wrapping_sub(offset).wrapping_add(segment.offset).wrapping_sub(segment.range.start);
+            let Some(module) = self.module(machine, (path, start, offset), is_executable) else { continue };
             if !modules.iter().any(|module| module.range().contains(&start)) {
-                modules.push(Module { file, bias, is_executable });
+                modules.push(module);
             }
         }
         modules.sort_by_key(|module| !module.is_executable);
@@ -96,6 +103,31 @@ impl Program {
             (self.modules, self.sites, self.layouts) = (modules, RefCell::default(), RefCell::default());
         }
         has_changed
+    }
+
+    fn module(
+        &mut self,
+        machine: &mut Machine,
+        (path, start, offset): MappedCode,
+        is_executable: bool,
+    ) -> Option<Module> {
+        let file = self.load(machine, path, is_executable)?;
+        let segment =
+            file.segments.iter().rfind(|segment| segment.is_executable && page_of(segment.offset) <= offset)?;
+        let bias = start.wrapping_sub(offset).wrapping_add(segment.offset).wrapping_sub(segment.range.start);
+        Some(Module { file, bias, is_executable })
+    }
+
+    /// A profiler's name for compiled code, from whichever process. It is such as `main+0x1c` or `libc.so.6+0x29d10`.
+    pub fn name_of(&mut self, machine: &mut Machine, Placement { guest, mapping, .. }: &Placement) -> String {
+        let module = mapping.as_ref().and_then(as_mapped_code).and_then(|code| {
+            let is_executable = *code.0 == *machine.followed_program().to_string();
+            self.module(machine, code, is_executable)
+        });
+        let Some(module) = module else { return format!("{guest:#x}") };
+        let fallback = format!("{}+{:#x}", module.file.name(), module.linked(*guest));
+        let name = Program { modules: vec![module], ..Program::default() }.label(*guest).unwrap_or(fallback);
+        Line::plain(name).to_string()
     }
 
     fn load(&mut self, machine: &mut Machine, path: Rc<str>, is_executable: bool) -> Option<Rc<ElfFile>> {

@@ -43,6 +43,11 @@ pub fn run_and_exit(arguments: impl IntoIterator<Item = OsString>) -> ! {
     std::process::exit(run_command(arguments, true).into())
 }
 
+/// What is wrong with a command line, if anything. It reads response files, and no others.
+pub fn check_arguments(arguments: impl IntoIterator<Item = OsString>) -> Result<(), String> {
+    arguments::parse(arguments.into_iter().map(OsString::into_vec)).map(drop)
+}
+
 /// If it `may_exit`, it does so as soon as a link has nothing left to do but free its memory.
 fn run_command(arguments: impl IntoIterator<Item = OsString>, may_exit: bool) -> u8 {
     let mut arguments = match arguments::parse(arguments.into_iter().map(OsString::into_vec)) {

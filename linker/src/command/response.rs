@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
+use super::files::contents;
 use super::{as_path, shown};
 use crate::script::without_byte_order_mark;
 
@@ -23,8 +24,9 @@ pub fn expand(arguments: impl Iterator<Item = Vec<u8>>) -> Result<(Vec<Vec<u8>>,
         if files.len() == MAX_FILES {
             return Err(failure(&"includes itself, or is one of too many"));
         }
-        let text = fs::read(path).map_err(|error| failure(&error))?;
-        pending.extend(split(&text).ok_or_else(|| failure(&"a quotation is not closed"))?.into_iter().rev());
+        let text =
+            fs::metadata(path).and_then(|metadata| contents(path, &metadata)).map_err(|error| failure(&error))?;
+        pending.extend(split((*text).as_ref()).ok_or_else(|| failure(&"a quotation is not closed"))?.into_iter().rev());
         files.push(path.to_owned());
     }
     Ok((expanded, files))

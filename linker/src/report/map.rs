@@ -51,6 +51,11 @@ pub struct MapPart {
 }
 
 impl Map {
+    /// The parts of the sections that are in memory when the program runs.
+    pub fn loaded_parts(&self) -> impl Iterator<Item = &MapPart> {
+        self.sections.iter().filter(|section| section.is_loaded).flat_map(|section| &section.parts)
+    }
+
     pub(crate) fn of(layout: &Layout) -> Self {
         let program = layout.contents.program;
         let mut symbols = symbols_by_section(layout);

@@ -1,9 +1,8 @@
 //! `mini64 debug`, and running its commands from a script.
 
-use std::io::IsTerminal;
+use std::io::{BufRead, IsTerminal};
 use std::path::PathBuf;
 
-use anyhow::Context;
 use clap::Args;
 use mini64::inspect::debugger::Debugger;
 use mini64::inspect::text::{Line, Tone};
@@ -11,7 +10,7 @@ use mini64::kernel::host::NativeHost;
 
 use super::streams::{self, Input, Output, Streams};
 use super::{Subject, SyntaxOption, screen, sources, style};
-use crate::cli::Failure;
+use crate::cli::{Failure, read_file, read_text};
 
 pub const PROMPT: &str = "(mini64) ";
 
@@ -47,15 +46,14 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<u8, Failure> {
-    let read = |path: &PathBuf| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
-    let mut input = arguments.stdin.as_ref().map(read).transpose()?.map(streams::input_of);
+    let mut input = arguments.stdin.as_deref().map(read_file).transpose()?.map(streams::input_of);
     let (subject, guest) = (&arguments.subject, arguments.subject.guest()?);
     let open = |input: Option<Input>, output| {
         let session = subject.open(&guest, Streams { host: NativeHost::default(), input, output })?;
         Ok(Debugger::new(session, arguments.syntax.get(), sources::reader(&subject.words[0])))
     };
     let script = match &arguments.script {
-        Some(path) => Some((path.display().to_string(), read(path)?)),
+        Some(path) => Some((path.display().to_string(), read_text(path)?)),
         None if !arguments.command.is_empty() => None,
         None if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() => {
             return subject.close(screen::run(&guest.name, input, open)?.session).map(|()| 0);
@@ -63,18 +61,17 @@ pub fn run(arguments: &Arguments) -> Result<u8, Failure> {
         None => {
             input.get_or_insert_with(|| streams::input_of(Vec::new()));
             let mut debugger = open(input, Output::ToStderr)?;
-            let lines = std::io::stdin().lines().map_while(Result::ok);
+            let lines = std::io::stdin()
+                .lock()
+                .split(b'\n')
+                .map_while(Result::ok)
+                .map(|line| String::from_utf8_lossy(&line).into());
             let result = follow(&mut debugger, lines.zip(1..).map(|(line, number)| (format!("line {number}"), line)));
             return subject.close(debugger.session).and(result);
         }
     };
-    let from_script = script.iter().flat_map(|(name, bytes)| {
-        Vec::from_iter(
-            String::from_utf8_lossy(bytes)
-                .lines()
-                .zip(1..)
-                .map(|(line, number)| (format!("{name}:{number}"), line.to_string())),
-        )
+    let from_script = script.iter().flat_map(|(name, text)| {
+        Vec::from_iter(text.lines().zip(1..).map(|(line, number)| (format!("{name}:{number}"), line.to_string())))
     });
     let mut debugger = open(input, Output::ToStderr)?;
     let result = follow(

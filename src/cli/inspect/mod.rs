@@ -93,7 +93,11 @@ impl Subject {
         let ending = session.history.finish()?;
         let machine = session.history.machine();
         explain::aftermath(machine, &self.words[0].to_string_lossy(), &ending, matches!(ending, Ending::Exited(1..)));
-        Ok(Report::prepare(&self.machine, &self.words)?.write(machine, status::of(&ending))?)
+        Report::prepare(&self.machine, &self.words)?.write(machine, status::of(machine, &ending))?;
+        match machine.clues().lost_writes.is_empty() {
+            true => Ok(()),
+            false => Err(anyhow::anyhow!("some of what the program wrote is lost").into()),
+        }
     }
 }
 

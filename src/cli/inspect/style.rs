@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 use mini64::inspect::text::{Line, Tone};
 
+use crate::cli::{check_report, print_report};
+
 pub fn of(tone: Tone) -> Style {
     match tone {
         Tone::Plain => Style::new(),
@@ -27,20 +29,11 @@ pub fn write(mut stream: impl Write, lines: impl IntoIterator<Item = Line>) -> i
     stream.write_all(text.as_bytes())
 }
 
-/// Writes a report to standard output. A reader that has seen enough is no error.
+/// Writes a report to standard output.
 pub fn print(lines: impl IntoIterator<Item = Line>) -> anyhow::Result<()> {
-    check(write(anstream::stdout(), lines))
+    check_report(write(anstream::stdout(), lines))
 }
 
 pub fn print_json(value: &serde_json::Value) -> anyhow::Result<()> {
-    check(io::stdout().write_all(format!("{value:#}\n").as_bytes()))
-}
-
-fn check(written: io::Result<()>) -> anyhow::Result<()> {
-    match written {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(anyhow::Error::from(error).context("cannot write the report"))
-        }
-        _ => Ok(()),
-    }
+    print_report(format!("{value:#}\n").as_bytes())
 }

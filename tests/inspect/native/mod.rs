@@ -2,7 +2,9 @@
 
 mod costs;
 mod crashes;
+mod everyday;
 mod frames;
+mod manual;
 mod remote;
 mod screen;
 mod stepping;

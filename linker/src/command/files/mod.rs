@@ -311,7 +311,7 @@ fn is_for_another_machine(bytes: &[u8]) -> bool {
 }
 
 /// Maps a large file, so that only the parts that the link touches are read. A small one is quicker to copy.
-fn contents(path: &Path, metadata: &Metadata) -> io::Result<Bytes> {
+pub(super) fn contents(path: &Path, metadata: &Metadata) -> io::Result<Bytes> {
     const WORTH_MAPPING: u64 = 32 << 10;
     const PIPE_LIMIT: u64 = 1 << 30;
     let file = fs::File::open(path)?;

@@ -9,9 +9,9 @@ use mini64::inspect::text::grouped;
 use mini64::kernel::BEHAVIOUR_VERSION;
 use serde_json::Value;
 
-use super::{change, read_text};
-use crate::cli::say;
+use super::change;
 use crate::cli::stats::FORMAT_VERSION;
+use crate::cli::{read_text, say};
 
 /// How much a figure may grow.
 #[derive(Clone)]

@@ -10,22 +10,18 @@ mod variants;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 use indicatif::{ProgressBar, ProgressStyle};
 use mini64::inspect::Program;
 use mini64::inspect::cost::{self, Counts, MODEL_VERSION, Profile};
 use mini64::kernel::host::Host;
-use mini64::kernel::{BEHAVIOUR_VERSION, Config, Ending, Machine};
+use mini64::kernel::{BEHAVIOUR_VERSION, Ending, Machine};
 use serde_json::{Value, json};
 
 use crate::cli::options::MachineOptions;
 use crate::cli::program::Guest;
 use crate::cli::stats::FORMAT_VERSION;
-use crate::cli::{Failure, print_line, status};
-
-/// Secrets must be the same in every run, or the figures could differ for that reason alone.
-const ENTROPY: &str = "0";
+use crate::cli::{Failure, print_line, read_text, status};
 
 #[derive(clap::Args)]
 struct BreakdownOptions {
@@ -53,9 +49,7 @@ fn measure(
     options: &MachineOptions,
     host: Box<dyn Host>,
 ) -> Result<Measured, Failure> {
-    let config = options.config(&guest.arguments)?;
-    let mut machine =
-        guest.start(&Config { entropy: config.entropy.clone().or(Some(ENTROPY.into())), ..config }, host)?;
+    let mut machine = guest.start(&options.repeatable_config(&guest.arguments)?, host)?;
     if options.strace {
         machine.trace(|line| print_line(line));
     }
@@ -75,7 +69,7 @@ fn measure(
 
 impl Measured {
     fn status(&self) -> u8 {
-        status::of(&self.ending)
+        status::of(&self.machine, &self.ending)
     }
 
     fn to_json(&self) -> Value {
@@ -97,11 +91,6 @@ fn map_beside(program: &Path) -> Option<PathBuf> {
     let map = program.with_added_extension("map");
     let [linked, written] = [program, &map].map(|path| path.metadata().and_then(|file| file.modified()).ok());
     (written? + std::time::Duration::from_secs(5) >= linked?).then_some(map)
-}
-
-fn read_text(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into())
 }
 
 /// Such as "+1.25%", or nothing if there is no change.
