@@ -3,14 +3,17 @@
 //! `cargo bench --bench linkers -- [JOB...]` runs all of them, or those named. It needs an x86-64 Linux host with the
 //! packages that `scripts/test` installs, and `wild` and `mold` on the path. `ld.lld` is timed too if it is there.
 
+#[allow(dead_code, reason = "the other benchmarks use the rest")]
+mod timing;
+
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::process::Command;
+use std::time::Duration;
+use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
-use wait4::Wait4;
+use timing::{geometric_mean, is_wanted, median, time_alone};
 
 const MINI64_LD: &str = env!("CARGO_BIN_EXE_mini64-ld");
 const JOBS: [&str; 6] = ["hello", "sqlite", "streams", "python", "rust", "llvm"];
@@ -25,23 +28,19 @@ struct Linker {
 /// One linker's results for one job.
 #[derive(Clone, Default)]
 struct Figures {
-    seconds: Vec<f64>,
-    megabytes: f64,
+    samples: Vec<timing::Figures>,
     output_size: u64,
 }
 
 impl Figures {
     fn median(&self) -> f64 {
-        let mut seconds = self.seconds.clone();
-        seconds.sort_by(f64::total_cmp);
-        seconds[seconds.len() / 2]
+        median(self.samples.clone()).seconds
     }
 }
 
 fn main() -> Result<()> {
-    let wanted: Vec<String> = env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let jobs: Vec<_> = JOBS.into_iter().filter(|job| wanted.is_empty() || wanted.iter().any(|it| it == job)).collect();
-    ensure!(jobs.len() >= wanted.len(), "the jobs are: {}", JOBS.join(", "));
+    let jobs = Vec::from_iter(JOBS.into_iter().filter(|job| is_wanted(job)));
+    ensure!(!jobs.is_empty(), "the jobs are: {}", JOBS.join(", "));
     let others = ["ld.bfd", "ld.lld"].into_iter().filter(|&program| program != "ld.lld" || version(program).is_ok());
     let ways = [None, Some("--no-fork")].map(|option| FAST_LINKERS.map(|program| Linker { program, option }));
     let linkers: Vec<_> =
@@ -79,14 +78,13 @@ fn compare(folder: &Path, job: &str, linkers: &[Linker]) -> Result<Vec<Figures>>
                 continue;
             }
             let output = folder.join(format!("{job}.{number}"));
-            let (seconds, megabytes) = link(folder, job, linker, &output).context(linker.program)?;
+            let sample = link(folder, job, linker, &output).context(linker.program)?;
             if round == 0 {
                 let printed = run(job, &output)?;
                 ensure!(*expected.get_or_insert(printed.clone()) == printed, "{} made another program", linker.program);
                 figures.output_size = fs::metadata(&output)?.len();
             } else {
-                figures.seconds.push(seconds);
-                figures.megabytes = figures.megabytes.max(megabytes);
+                figures.samples.push(sample);
             }
         }
         progress.inc(1);
@@ -95,17 +93,15 @@ fn compare(folder: &Path, job: &str, linkers: &[Linker]) -> Result<Vec<Figures>>
     Ok(results)
 }
 
-/// Returns the time in seconds and the peak memory in megabytes.
-fn link(folder: &Path, job: &str, linker: &Linker, output: &Path) -> Result<(f64, f64)> {
-    let mut command = Command::new(linker.program);
-    command.args(linker.option).arg(format!("@{job}.args")).arg("-o").arg(output).current_dir(folder);
-    let start = Instant::now();
-    let ending = command.stderr(Stdio::null()).spawn()?.wait4()?;
-    let elapsed = start.elapsed();
-    ensure!(ending.status.success(), "{}", ending.status);
+fn link(folder: &Path, job: &str, linker: &Linker, output: &Path) -> Result<timing::Figures> {
+    let (arguments, output) = (format!("@{job}.args"), output.to_string_lossy());
+    let sample = time_alone(
+        folder,
+        &Vec::from_iter([linker.program].into_iter().chain(linker.option).chain([&*arguments, "-o", &output])),
+    )?;
     // A second process that is still clearing up must not slow the next linker down.
-    thread::sleep((elapsed / 2).clamp(Duration::from_millis(10), Duration::from_millis(200)));
-    Ok((elapsed.as_secs_f64(), ending.rusage.maxrss as f64 / 1e6))
+    thread::sleep(Duration::from_secs_f64((sample.seconds / 2.0).clamp(0.01, 0.2)));
+    Ok(sample)
 }
 
 /// What a linked program prints.
@@ -140,14 +136,17 @@ fn print_tables(jobs: &[&str], linkers: &[Linker], results: &[Vec<Figures>]) {
     ] {
         let speedup = |job: &[Figures]| job[peers + 1].median().min(job[peers + 2].median()) / job[ours].median();
         row(title, &|job| format!("{:.2}x", speedup(job)));
-        let product: f64 = results.iter().map(|job| speedup(job)).product();
-        means.push(format!("{:.2}x with {}", product.powf(1.0 / results.len() as f64), title.to_lowercase()));
+        means.push(format!(
+            "{:.2}x with {}",
+            geometric_mean(results.iter().map(|job| speedup(job))),
+            title.to_lowercase()
+        ));
     }
     println!("\nGeometric mean: {}.", means.join(", "));
 
     heading("Peak memory, MB");
     for (number, linker) in linkers.iter().enumerate().skip(unforked) {
-        row(&name(linker), &|job| format!("{:.1}", job[number].megabytes));
+        row(&name(linker), &|job| format!("{:.1}", median(job[number].samples.clone()).megabytes));
     }
     heading("Size of the output, beside GNU ld's");
     for (number, linker) in linkers.iter().enumerate().take(unforked) {

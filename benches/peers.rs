@@ -1,69 +1,93 @@
-//! Times the workloads natively, under `qemu-x86_64` and under `mini64 run`, and prints a Markdown table.
+//! Times programs natively, under `qemu-x86_64` and under `mini64 run`, and prints Markdown tables.
 //!
-//! `cargo bench --bench peers -- [NAME...]` runs all of them, or those named. It needs an x86-64 Linux
-//! host with the packages that `scripts/test` installs.
+//! `cargo bench --bench peers -- [NAME...]` runs all of them, or those named. It needs an x86-64 Linux host with the
+//! packages that `scripts/test` installs, and those that `workloads/further/build` names.
 
+#[allow(dead_code, reason = "the other benchmarks use the rest")]
 mod timing;
 
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
-use timing::{Figures, HEADLINE, MINI64, duration, geometric_mean, is_wanted, measure, median};
+use timing::{Figures, LONG, MINI64, QEMU, duration, geometric_mean, is_wanted, measure, median};
 
-const RUNNERS: [&[&str]; 4] = [&[], &["qemu-x86_64"], &[MINI64, "run"], &[MINI64, "run", "--cpu", "x86-64-v1"]];
+const RUNNERS: [&[&str]; 3] = [&[], &[QEMU], &[MINI64, "run"]];
+/// The long workloads also run in these ways, once.
+const VARIANTS: [&[&str]; 2] = [&["taskset", "-c", "0", MINI64, "run"], &[MINI64, "run", "--engine", "interpreter"]];
 /// These are over so soon that they take more rounds.
 const START_UP: [&str; 3] = ["hello", "ls", "python3"];
 
+struct Row {
+    name: String,
+    /// For each runner, and then each variant.
+    figures: Vec<Figures>,
+}
+
+impl Row {
+    /// How many times as fast as QEMU a runner is.
+    fn speedup(&self, runner: usize) -> f64 {
+        self.figures[1].seconds / self.figures[runner].seconds
+    }
+}
+
 fn main() -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    let mut commands = timing::build(folder.path(), &[])?;
-    timing::build(&folder.path().join("v3"), &["-march=x86-64-v3"])?;
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    let (folder, further) = (folder.path(), &folder.path().join("further"));
+    let mut commands = timing::build("build", folder, &[])?;
+    timing::build("build", &folder.join("v3"), &["-march=x86-64-v3"])?;
     commands.push(("numeric-v3".into(), "v3/numeric".into()));
-    println!(
-        "| Workload | Native | QEMU | mini64 | Speed-up | CPU time \
-         | `--cpu x86-64-v1` | Native memory | mini64 memory |"
-    );
-    println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
-    let mut speedups = Vec::new();
-    for (name, command) in commands.iter().map(|(name, command)| (&**name, command)).filter(|(name, _)| is_wanted(name))
-    {
-        let runners = if name.ends_with("-v3") { &RUNNERS[..3] } else { &RUNNERS };
-        let figures = compare(folder.path(), runners, command, if START_UP.contains(&name) { 101 } else { 5 })
-            .context(name.to_owned())?;
-        let (native, qemu, ours) = (figures[0], figures[1], figures[2]);
-        let speedup = qemu.seconds / ours.seconds;
-        speedups.extend(HEADLINE.contains(&name).then_some(speedup));
-        let [native_time, qemu_time, our_time, cpu_time] =
-            [native.seconds, qemu.seconds, ours.seconds, ours.cpu_seconds].map(duration);
-        let baseline_time = figures.get(3).map(|figures| duration(figures.seconds)).unwrap_or_default();
-        print!("| {name} | {native_time} | {qemu_time} | {our_time} | {speedup:.2}x | {cpu_time} | {baseline_time} ");
-        println!("| {:.0} MB | {:.0} MB |", native.megabytes, ours.megabytes);
+    let (long, short): (Vec<_>, Vec<_>) = commands.into_iter().partition(|(name, _)| LONG.contains(&&**name));
+
+    let rows = table(folder, long, &VARIANTS)?;
+    for (title, runner) in [("mini64", 2), ("On one core", 3), ("The interpreter", 4)] {
+        let mean =
+            |left_out| geometric_mean(rows.iter().filter(|row| row.name != left_out).map(|row| row.speedup(runner)));
+        println!("{title}: {:.2}x in geometric mean, and {:.2}x without numeric.", mean(""), mean("numeric"));
     }
-    if speedups.len() == HEADLINE.len() {
-        let mean = geometric_mean(&speedups);
-        println!("\nGeometric mean over {}: {mean:.2}x", HEADLINE.join(", "));
-    }
+    table(folder, short, &[])?;
+    let rows = table(further, timing::build("further/build", further, &[])?, &[])?;
+    println!("Geometric mean: {:.2}x.", geometric_mean(rows.iter().map(|row| row.speedup(2))));
     Ok(())
 }
 
+fn table(folder: &Path, commands: Vec<(String, String)>, variants: &[&[&str]]) -> Result<Vec<Row>> {
+    let more = &["On one core", "Interpreter"][..variants.len()];
+    let columns =
+        [&["Native", "QEMU", "mini64", "Speed-up", "Beside native", "CPU time", "Memory, native"], more].concat();
+    println!("\n| Program | {} |\n|---|{}", columns.join(" | "), "--:|".repeat(columns.len()));
+    let mut rows = Vec::new();
+    for (name, command) in commands.into_iter().filter(|(name, _)| is_wanted(name)) {
+        let rounds = if START_UP.contains(&&*name) { 51 } else { 3 };
+        let row = Row { figures: compare(folder, &command, rounds, variants).context(name.clone())?, name };
+        let [native, qemu, ours] = [0, 1, 2].map(|runner| row.figures[runner]);
+        let times = [native, qemu, ours].map(|figures| duration(figures.seconds)).join(" | ");
+        print!("| {} | {times} | {:.2}x | {:.1}x ", row.name, row.speedup(2), ours.seconds / native.seconds);
+        print!("| {} | {:.0} MB, {:.0} MB |", duration(ours.cpu_seconds), ours.megabytes, native.megabytes);
+        println!(
+            "{}",
+            String::from_iter(
+                (RUNNERS.len()..row.figures.len()).map(|runner| format!(" {:.2}x |", row.speedup(runner)))
+            )
+        );
+        rows.push(row);
+    }
+    println!();
+    Ok(rows)
+}
+
 /// The runners take turns, so that a change in the machine's speed hits them all.
-fn compare(folder: &Path, runners: &[&[&str]], command: &str, rounds: usize) -> Result<Vec<Figures>> {
-    let progress = ProgressBar::new((rounds * runners.len()) as u64);
+fn compare(folder: &Path, command: &str, rounds: usize, variants: &[&[&str]]) -> Result<Vec<Figures>> {
+    let runners = [&RUNNERS, variants].concat();
+    let turns =
+        Vec::from_iter((0..RUNNERS.len()).cycle().take(rounds * RUNNERS.len()).chain(RUNNERS.len()..runners.len()));
     let (mut samples, mut expected) = (vec![Vec::new(); runners.len()], None);
-    for _ in 0..rounds {
-        for (runner, samples) in runners.iter().zip(&mut samples) {
-            let words: Vec<&str> = runner.iter().copied().chain(command.split(' ')).collect();
-            let (figures, output) =
-                measure(folder, &words).with_context(|| format!("cannot run {}", words.join(" ")))?;
-            ensure!(
-                *expected.get_or_insert_with(|| output.clone()) == output,
-                "{} prints something else",
-                words.join(" ")
-            );
-            samples.push(figures);
-            progress.inc(1);
-        }
+    let progress = ProgressBar::new(turns.len() as u64);
+    for runner in progress.wrap_iter(turns.into_iter()) {
+        let words: Vec<&str> = runners[runner].iter().copied().chain(command.split(' ')).collect();
+        let (figures, output) = measure(folder, &words).with_context(|| format!("cannot run {}", words.join(" ")))?;
+        ensure!(*expected.get_or_insert_with(|| output.clone()) == output, "{} prints something else", words.join(" "));
+        samples[runner].push(figures);
     }
     progress.finish_and_clear();
     Ok(samples.into_iter().map(median).collect())

@@ -1,6 +1,8 @@
+import javascript from "@eslint/js";
 import typescript from "typescript-eslint";
 
 export default [
+  { ...javascript.configs.recommended, files: ["**/*.js"], languageOptions: { globals: { console: "readonly" } } },
   ...typescript.configs.recommendedTypeChecked.map((config) => ({ ...config, files: ["**/*.ts"] })),
   {
     files: ["**/*.ts"],
