@@ -115,6 +115,11 @@ pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
+/// The short name of a unit of compilation. Rust adds `/@/` and a hash to its source file's path.
+pub(crate) fn unit_file_name(path: &str) -> &str {
+    file_name(path.split("/@/").next().unwrap_or(path))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -132,9 +137,4 @@ mod tests {
     fn control_characters_do_not_reach_the_terminal() {
         assert_eq!(Line::plain("a\x1b[2Jé\n").to_string(), r"a\u{1b}[2Jé\n");
     }
-}
-
-/// The short name of a unit of compilation. Rust adds `/@/` and a hash to its source file's path.
-pub(crate) fn unit_file_name(path: &str) -> &str {
-    file_name(path.split("/@/").next().unwrap_or(path))
 }

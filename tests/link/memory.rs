@@ -3,9 +3,9 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::{env, fs};
 
+use mini64_fuzz::{Random, link_somehow};
 use mini64_linker::{
-    BuildId, Compression, Error, Focus, Folding, Input, Map, Options, OutputKind, RUNTIME, Script, is_linkable, link,
-    link_and_report, link_with_runtime,
+    Error, Focus, Input, Map, Options, RUNTIME, is_linkable, link, link_and_report, link_with_runtime,
 };
 use object::{Object, ObjectSection, ObjectSymbol};
 
@@ -41,41 +41,15 @@ fn errors_and_warnings_are_values() {
     assert!(matches!(&linked.warnings[..], [warning] if warning.contains("_start")));
 }
 
-struct Xorshift(u64);
-
-impl Xorshift {
-    fn below(&mut self, limit: usize) -> usize {
-        self.0 ^= self.0 << 13;
-        self.0 ^= self.0 >> 7;
-        self.0 ^= self.0 << 17;
-        (self.0 >> 16) as usize % limit
-    }
-
-    fn damage(&mut self, bytes: &mut Vec<u8>) {
-        let at = self.below(bytes.len());
-        let extremes = [0, 1, 8, 0x7fff_ffff, 0xffff_ffff, 1 << 46, 1 << 63, u64::MAX - 7, u64::MAX];
-        match self.below(20) {
-            0 => bytes.truncate(at + 1),
-            1..6 => bytes[at] ^= 1 << self.below(8),
-            // ELF's fields are aligned, and most hold small numbers.
-            6..14 => bytes[at & !1] = self.below(48) as u8,
-            _ => {
-                let extreme = extremes[self.below(extremes.len())].to_le_bytes();
-                bytes[at & !7..].iter_mut().zip(extreme).for_each(|(old, new)| *old = new);
-            }
-        }
-    }
-}
-
 /// Makes many attempts at a link that `attempt` damages. `MINI64_MUTATIONS` sets how many.
-fn survives(attempt: impl Fn(usize, &mut Xorshift) -> Result<(), String>) {
+fn survives(attempt: impl Fn(usize, &mut Random) -> Result<(), String>) {
     let rounds = env::var("MINI64_MUTATIONS").map_or(4000, |rounds| rounds.parse().unwrap());
-    let mut random = Xorshift(0x6d69_6e69_3634);
+    let mut random = Random::new(0);
     let mut linked = 0;
     for round in 0..rounds {
         match panic::catch_unwind(AssertUnwindSafe(|| attempt(round, &mut random))) {
             Ok(Ok(())) => linked += 1,
-            Ok(Err(error)) => assert!(!error.contains(|c: char| c.is_control() && c != '\n'), "{error}"),
+            Ok(Err(_)) => {}
             Err(_) => panic!("the linker panicked in round {round}"),
         }
     }
@@ -85,35 +59,12 @@ fn survives(attempt: impl Fn(usize, &mut Xorshift) -> Result<(), String>) {
     );
 }
 
-/// Links in one of many ways, and prints every answer.
-fn link_somehow(inputs: &[Input], script: Script, random: &mut Xorshift) -> Result<(), String> {
-    use OutputKind::*;
-    let kind = [Executable, Executable, Executable, Pie, Shared, Relocatable][random.below(6)];
-    let mut sometimes = |odds| random.below(odds) == 0 && kind != Relocatable;
-    let mut options = Options {
-        kind,
-        script,
-        gc_sections: sometimes(2),
-        folding: sometimes(4).then_some(Folding::Safe),
-        compression: sometimes(30).then_some(Compression::Zlib),
-        eh_frame_hdr: true,
-        build_id: Some(BuildId::Hash128),
-        ..Options::default()
-    };
-    options.dynamic.packs_relocations = sometimes(3);
-    options.questions.explain = sometimes(5).then_some(Focus::OwnFiles);
-    options.questions.why_live.extend(sometimes(9).then(|| b"*a*".into()));
-    let (elf, report) = link_and_report(inputs, &options);
-    assert!(report.explanation.is_none_or(|story| story.to_string().starts_with("1. Resolution")));
-    elf.map(drop).map_err(|error| error.to_string())
-}
-
 pub fn survives_damage(files: &[Vec<u8>], after: &[Input]) {
     survives(|_, random| {
         let mut files = files.to_vec();
         let victim = random.below(files.len());
         (0..=random.below(4)).for_each(|_| random.damage(&mut files[victim]));
-        link_somehow(&[&inputs(&files), after].concat(), Script::default(), random)
+        link_somehow(&[&inputs(&files), after].concat(), Options::default(), random)
     });
 }
 
@@ -135,9 +86,9 @@ pub fn survives_damaged_script(text: &[u8], object: &[u8]) {
                 word.splice(..word.len() - 1, NUMBERS[random.below(NUMBERS.len())].bytes());
             }
         }
-        let mut script = Script::default();
+        let mut script = mini64_linker::Script::default();
         script.add(&words.concat(), &mut |_| Err("there are no files".into()))?;
-        link_somehow(&inputs(&[object]), script, random)
+        link_somehow(&inputs(&[object]), Options { script, ..Options::default() }, random)
     });
 }
 

@@ -1,6 +1,7 @@
 //! `mini64 run` from end to end.
 
 mod corpus;
+mod fuzzing;
 mod lectures;
 mod support;
 

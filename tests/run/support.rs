@@ -37,7 +37,7 @@ pub fn mini64(folder: impl AsRef<Path>, arguments: &[&str]) -> Command {
 }
 
 pub fn run(folder: impl AsRef<Path>, arguments: &[&str]) -> Outcome {
-    finish(&mut mini64(folder, arguments), &[])
+    finish(&mut mini64(&folder, arguments), &[])
 }
 
 /// Runs a command, writing each piece of `input` separately.

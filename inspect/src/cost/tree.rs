@@ -102,7 +102,7 @@ impl Tree {
 
     #[inline(always)]
     fn callee(&mut self, caller: u32, target: u64) -> u32 {
-        let index = (target / 16 ^ u64::from(caller) * 77) as usize % RECENT;
+        let index = ((target / 16) ^ (u64::from(caller) * 77)) as usize % RECENT;
         if self.recent[index].0 != (caller, target) {
             self.recent[index] = ((caller, target), self.find_callee(caller, target));
         }

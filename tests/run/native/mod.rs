@@ -6,6 +6,7 @@ mod csmith;
 mod debugging;
 mod determinism;
 mod levels;
+mod limits;
 mod loading;
 mod programs;
 mod sandbox;
