@@ -40,7 +40,7 @@ pub struct Processor {
 enum Tiers {
     Interpreter(Box<Interpreter>),
     #[cfg(feature = "jit")]
-    Both(Box<crate::jit::Context>),
+    Both(crate::jit::LazyBox<crate::jit::Context>),
 }
 
 impl Tiers {

@@ -8,6 +8,7 @@ mod arena;
 mod compiler;
 mod dispatch;
 mod emit;
+mod lazy_box;
 mod region;
 mod sampling;
 mod schedule;
@@ -15,6 +16,7 @@ mod sites;
 mod stubs;
 mod translations;
 
+pub use self::lazy_box::LazyBox;
 use self::sampling::Sampler;
 use self::schedule::Workshop;
 use self::sites::Site;
@@ -77,7 +79,7 @@ struct Jit {
 }
 
 impl Context {
-    pub fn new(interpreter: Interpreter, is_eager: bool) -> Box<Context> {
+    pub fn new(interpreter: Interpreter, is_eager: bool) -> LazyBox<Context> {
         let jit = Jit {
             is_eager,
             translations: Translations::new(&interpreter.blocks),
@@ -93,15 +95,13 @@ impl Context {
             switch_tables: Vec::new(),
             placements: None,
         };
-        // The slots are too large for the stack, and cost nothing while they are untouched.
-        let mut context = Box::<Context>::new_zeroed();
-        let place = context.as_mut_ptr();
         // SAFETY: zeros are valid slots, and every other field is written here.
         unsafe {
-            (&raw mut (*place).interpreter).write(interpreter);
-            (&raw mut (*place).exchange).write(Exchange::default());
-            (&raw mut (*place).jit).write(jit);
-            context.assume_init()
+            LazyBox::new(|place: *mut Context| {
+                (&raw mut (*place).interpreter).write(interpreter);
+                (&raw mut (*place).exchange).write(Exchange::default());
+                (&raw mut (*place).jit).write(jit);
+            })
         }
     }
 
