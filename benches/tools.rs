@@ -25,11 +25,12 @@ const BILLION: &str = "1000000000";
 fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let commands = timing::build("build", folder.path(), &[])?;
-    if is_wanted("debugger") {
-        time_debugger(folder.path())?;
-    }
+    // This comes first, because a child's peak memory never reads less than its parent's.
     if is_wanted("large") {
         time_on_large_program(folder.path())?;
+    }
+    if is_wanted("debugger") {
+        time_debugger(folder.path())?;
     }
     if is_wanted("library") {
         time_tiny_runs()?;
