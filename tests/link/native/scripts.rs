@@ -160,6 +160,7 @@ fn a_bad_script_is_an_error_that_names_the_cause() {
         ("SECTIONS { /DISCARD/ : { *(.rodata*) } }", "left out of the program"),
         ("SECTIONS { } INSERT AFTER .text", "INSERT is not supported"),
         ("INCLUDE bad.ld", "includes itself"),
+        (&format!("x = {}1;", "1 + ".repeat(300)), "more than 200 parts"),
     ] {
         scratch.write("bad.ld", script);
         scratch.says(1, &format!("mini64-ld -T bad.ld {SQUARE}"), &[phrase]);

@@ -70,7 +70,9 @@ fn scripts_cannot_nest_for_ever_and_endless_input_is_refused() {
     shell(&folder, r#"echo @self > self; "$LINKER" @self"#).failed(2, "includes itself");
     shell(&folder, r#"echo 'INCLUDE self' > self; "$LINKER" -T self guest"#).failed(1, "self");
     shell(&folder, r#"echo 'INPUT(self)' > self; "$LINKER" self"#).failed(1, "self");
+    shell(&folder, r#""$LINKER" $(yes -- --start-group | head -200) guest"#).failed(2, "deep");
     shell(&folder, r#""$LINKER" @/dev/zero"#).failed(2, "too large");
+    shell(&folder, r#""$LINKER" /dev/zero"#).failed(1, "too large");
     shell(&folder, r#""$MINI64" debug --script /dev/zero ./guest"#).failed(125, "too large");
     let script = "SECTIONS { .text : { *(.text) . += 20 * 1024M; BYTE(1) } }";
     shell(
@@ -85,4 +87,5 @@ fn output_that_is_kept_has_a_limit() {
     let folder = tempfile::tempdir().unwrap();
     let line = r#""$MINI64" run --explore 0 dd if=/dev/zero bs=1M count=1100 >/dev/null"#;
     shell(&folder, line).failed(1, "No space left on device");
+    shell(&folder, r#""$MINI64" run --explore 0 truncate -s 3G large"#).failed(1, "File too large");
 }
