@@ -16,7 +16,7 @@ pub(crate) const ITERATIONS_AT_ONCE: u64 = 1024;
 /// How many records each buffer has room for: its capacity, and all that a region and one block can write besides.
 const ROOM: usize = 16 << 10;
 /// A record's first word has an address, and above that a tag.
-pub(crate) const TAG_SHIFT: u32 = 48;
+const TAG_SHIFT: u32 = 48;
 
 /// Hears of everything that a guest does, in order, and cannot change it. Which tier ran the code does not show.
 pub trait Observer {
@@ -56,10 +56,10 @@ pub struct MemoryUse {
 const LONGEST_EXACT: u64 = 128;
 
 impl MemoryUse {
-    /// Its last two bytes.
-    pub(crate) fn tag(size: usize, is_store: bool) -> u64 {
+    /// The record of an access to address zero. Adding an address gives the record for that one.
+    pub(crate) fn at_zero(size: usize, is_store: bool) -> u64 {
         let beyond = (size as u64).saturating_sub(LONGEST_EXACT);
-        (size as u64 - beyond - 1 + beyond.div_ceil(16)) | u64::from(is_store) << 8
+        ((size as u64 - beyond - 1 + beyond.div_ceil(16)) | u64::from(is_store) << 8) << TAG_SHIFT
     }
 
     /// The addresses.
@@ -254,15 +254,14 @@ impl Recorder {
     #[inline]
     pub fn access(&mut self, address: u64, size: usize, is_store: bool) {
         if self.is_on {
-            self.accesses
-                .push(bytemuck::cast((MemoryUse::tag(size, is_store) << TAG_SHIFT) | (address % (1 << TAG_SHIFT))));
+            self.accesses.push(bytemuck::cast(MemoryUse::at_zero(size, is_store) + address % (1 << TAG_SHIFT)));
         }
     }
 
     /// The same for `count` elements in a row, each written to `destination` and perhaps first read from `source`.
     pub fn copy(&mut self, source: Option<u64>, destination: u64, size: usize, count: usize) {
         let [read, written] = [(source.unwrap_or(0), false), (destination, true)]
-            .map(|(address, is_store)| MemoryUse::tag(size, is_store) << TAG_SHIFT | address);
+            .map(|(address, is_store)| MemoryUse::at_zero(size, is_store) + address);
         let records = bytemuck::cast_slice_mut::<_, u64>(self.accesses.append(count << u8::from(source.is_some())));
         let offsets = (0..).map(|index: u64| index * size as u64);
         match source {

@@ -40,7 +40,7 @@ pub struct Processor {
 enum Tiers {
     Interpreter(Box<Interpreter>),
     #[cfg(feature = "jit")]
-    Both(crate::jit::LazyBox<crate::jit::Context>),
+    Both(crate::memory::LazyBox<crate::jit::Context>),
 }
 
 impl Tiers {
@@ -84,6 +84,12 @@ impl Processor {
             _ => Tiers::Interpreter(Box::new(interpreter)),
         };
         Self { tiers, passes_breakpoint: false }
+    }
+
+    /// Builds the decoder's tables, which the first run would otherwise do. A short run ends sooner if another thread
+    /// calls this while the guest is being loaded.
+    pub fn prepare() {
+        crate::instruction::Decoder::new(&[], 0, Level::default());
     }
 
     /// Makes runs end with [`Stop::Marked`] before an instruction at one of these addresses.

@@ -74,25 +74,30 @@ impl Unit {
         })
     }
 
+    #[inline(always)]
     pub fn divide(&mut self, a: Number, b: Number) -> Number {
         let negative = a.negative != b.negative;
-        self.operate([a, b], |unit| match (a.class, b.class) {
-            (Zero, Zero) | (Infinite, Infinite) => unit.invalid(),
-            (Zero, _) | (_, Infinite) => Number::ZERO.with_sign(negative),
-            (Infinite, _) => Number::INFINITY.with_sign(negative),
-            (_, Zero) => {
-                unit.raised |= DIVIDE_BY_ZERO;
-                Number::INFINITY.with_sign(negative)
-            }
-            _ => {
-                // Long division in two steps. Operands have at most 64 significant bits.
-                let divisor = b.significand >> 64;
-                let rest = (a.significand % divisor) << 32;
-                let quotient =
-                    (a.significand / divisor) << 32 | (rest / divisor) | u128::from(!rest.is_multiple_of(divisor));
-                Number::normalised(negative, a.exponent - b.exponent + 31, quotient)
-            }
-        })
+        self.operate(
+            [a, b],
+            #[inline(always)]
+            |unit| match (a.class, b.class) {
+                (Zero, Zero) | (Infinite, Infinite) => unit.invalid(),
+                (Zero, _) | (_, Infinite) => Number::ZERO.with_sign(negative),
+                (Infinite, _) => Number::INFINITY.with_sign(negative),
+                (_, Zero) => {
+                    unit.raised |= DIVIDE_BY_ZERO;
+                    Number::INFINITY.with_sign(negative)
+                }
+                _ => {
+                    // Long division in two steps. Operands have at most 64 significant bits.
+                    let divisor = b.significand >> 64;
+                    let rest = (a.significand % divisor) << 32;
+                    let quotient =
+                        (a.significand / divisor) << 32 | (rest / divisor) | u128::from(!rest.is_multiple_of(divisor));
+                    Number::normalised(negative, a.exponent - b.exponent + 31, quotient)
+                }
+            },
+        )
     }
 
     pub fn square_root(&mut self, a: Number) -> Number {
@@ -157,13 +162,15 @@ impl Unit {
         match (a.class, b.class) {
             (Zero, Infinite) | (Infinite, Zero) => self.invalid(),
             (Infinite, _) | (_, Infinite) => Number::INFINITY.with_sign(negative),
+            (Zero, _) | (_, Zero) => Number::ZERO.with_sign(negative),
             _ => {
+                // Its leading one is in the top bit, or the next.
                 let (low, high) = a.significand.carrying_mul(b.significand, 0);
-                let product = Number::normalised(negative, a.exponent + b.exponent + 1, high);
-                // Normalising may have made room for one more bit.
-                let room = high.leading_zeros() & 1;
-                let rest = (low >> 127) & u128::from(room) | u128::from(low << room != 0);
-                Number { significand: product.significand | rest, ..product }
+                let (exponent, high, low) = match high >> 127 {
+                    0 => (a.exponent + b.exponent, high << 1 | low >> 127, low << 1),
+                    _ => (a.exponent + b.exponent + 1, high, low),
+                };
+                Number { negative, exponent, significand: high | u128::from(low != 0), ..Number::ONE }
             }
         }
     }

@@ -137,6 +137,13 @@ impl Format {
         }
     }
 
+    /// The same for a normal number. The compiler then knows its class, and drops the code for all others.
+    #[inline(always)]
+    pub fn unpack_normal(self, bits: u128) -> Option<Number> {
+        let number = self.unpack(bits);
+        (number.class == Class::Finite && !number.was_denormal).then_some(number)
+    }
+
     /// Packs a number that is already rounded to this format.
     #[inline(always)]
     pub fn pack(self, number: Number) -> u128 {

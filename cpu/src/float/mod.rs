@@ -9,7 +9,7 @@ mod rounding;
 pub mod sse;
 pub mod transcendental;
 
-pub use format::{Class, EXTENDED, Format, HALF, Number, SINGLE};
+pub use format::{Class, DOUBLE, EXTENDED, Format, HALF, Number, SINGLE};
 pub use rounding::Rounding;
 
 /// The exceptions, as the bits that both `mxcsr` and the x87 status word use.

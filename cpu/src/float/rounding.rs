@@ -17,6 +17,7 @@ pub enum Rounding {
 
 impl Rounding {
     /// The mode that the two lowest bits name.
+    #[inline(always)]
     pub fn from_bits(bits: u32) -> Rounding {
         match bits & 3 {
             0 => Rounding::NearestEven,
@@ -97,11 +98,15 @@ impl Unit {
             _ => return (number, 0),
         };
         self.rounded_up = match self.rounding {
-            Rounding::NearestEven => lost > HALF_WAY || lost == HALF_WAY && kept & 1 == 1,
+            // A tie goes up only from an odd number.
+            Rounding::NearestEven => lost > HALF_WAY - (kept & 1),
             directed => lost != 0 && directed.is_away_from_zero(number.negative),
         };
-        let rounded =
-            Number::normalised(number.negative, number.exponent + 128 - count, kept + u128::from(self.rounded_up));
+        let rounded = match (count, (kept as u64).checked_add(self.rounded_up.into())) {
+            // The x87's usual case needs no search for the leading one.
+            (64, Some(kept)) => Number { significand: u128::from(kept) << 64, ..number },
+            _ => Number::normalised(number.negative, number.exponent + 128 - count, kept + u128::from(self.rounded_up)),
+        };
         (rounded, if lost != 0 { INEXACT } else { 0 })
     }
 

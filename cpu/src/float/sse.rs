@@ -119,8 +119,10 @@ impl Operation {
 
     pub fn has_denormal_result(self, result: u128) -> bool {
         let width = self.output_width();
-        let is_denormal =
-            |lane| Format::of_size(width.bytes()).unpack(result.lane(width, lane).bits.into()).was_denormal;
+        let is_denormal = |lane| match result.lane(width, lane).bits {
+            bits if width == Width::Dword => f32::from_bits(bits as u32).is_subnormal(),
+            bits => f64::from_bits(bits).is_subnormal(),
+        };
         self.gives_float() && (0..usize::from(self.lanes)).any(is_denormal)
     }
 
@@ -128,7 +130,20 @@ impl Operation {
     pub fn evaluate(self, inputs: [u128; 3], mxcsr: u32, raised: &mut u8) -> u128 {
         let in_software =
             || self.each_lane(inputs, |lane, operands| Some(self.in_software(lane, operands, mxcsr, raised)));
-        self.on_host(inputs, mxcsr).or_else(in_software).unwrap_or_default()
+        let exactly =
+            || self.on_host(inputs, mxcsr | u32::from(INEXACT)).filter(|&result| self.is_exact(inputs, result));
+        self.on_host(inputs, mxcsr).or_else(exactly).or_else(in_software).unwrap_or_default()
+    }
+
+    /// Whether a result from the host is sure not to have been rounded. A program that keeps its integers in floats may go
+    /// a long way before it raises "inexact".
+    fn is_exact(self, inputs: [u128; 3], result: u128) -> bool {
+        let check = |lane, operands| {
+            let result = result.lane(self.output_width(), lane).bits;
+            let check = if self.width == Width::Dword { Self::is_exact_single } else { Self::is_exact_double };
+            check(self, lane, operands, result).then_some(0)
+        };
+        self.each_lane(inputs, check).is_some()
     }
 
     /// The same, if the host's own arithmetic can stand in. Then there is no exception.
@@ -138,7 +153,7 @@ impl Operation {
             inputs,
             #[inline(always)]
             |lane, operands| match self.width {
-                _ if !is_plain(mxcsr) || self.rounding.is_some() => None,
+                _ if !is_plain(mxcsr) => None,
                 Width::Dword => self.single_on_host(lane, operands),
                 Width::Qword => self.double_on_host(lane, operands),
                 _ => None,
@@ -208,7 +223,7 @@ impl Operation {
 /// The host's arithmetic gives x86's bits and raises nothing new if the mode is plain, no operand is
 /// denormal, and the result is finite and did not underflow.
 macro_rules! on_host {
-    ($name:ident, $float:ty) => {
+    ($name:ident, $is_exact:ident, $float:ty) => {
         impl Operation {
             #[inline(always)]
             fn $name(self, lane: usize, operands: [u64; 3]) -> Option<u64> {
@@ -218,6 +233,9 @@ macro_rules! on_host {
                     Kind::FromInteger(width) => (width.signed(operands[0]) as $float, true),
                     _ if !is_ordinary(a) => return None,
                     Kind::SquareRoot => (a.sqrt(), true),
+                    Kind::ToInteger(width) if self.rounding == Some(Rounding::TowardZero) => {
+                        return (a.abs() < (1u64 << (width.bits() - 1)) as $float).then_some(a as i64 as u64);
+                    }
                     _ if !is_ordinary(b) => return None,
                     Kind::Add(negated) => (if negated.includes(lane) { a - b } else { a + b }, true),
                     Kind::Multiply => (a * b, a == 0.0 || b == 0.0),
@@ -229,11 +247,30 @@ macro_rules! on_host {
                     result.is_finite() && result.abs() > <$float>::MIN_POSITIVE || result == 0.0 && may_be_zero;
                 is_safe.then(|| result.to_bits().into())
             }
+
+            fn $is_exact(self, lane: usize, operands: [u64; 3], bits: u64) -> bool {
+                const DIGITS: u32 = <$float>::MANTISSA_DIGITS;
+                let [a, b, result] = [operands[0], operands[1], bits].map(|bits| <$float>::from_bits(bits as _));
+                let digits = |x: $float| DIGITS - x.to_bits().trailing_zeros().min(DIGITS - 1);
+                let is_product = |x, y, product| digits(x) + digits(y) <= DIGITS && x * y == product;
+                match self.kind {
+                    Kind::Add(negated) => {
+                        let b = if negated.includes(lane) { -b } else { b };
+                        result - a == b && result - b == a
+                    }
+                    Kind::Multiply => is_product(a, b, result),
+                    Kind::Divide => is_product(result, b, a),
+                    Kind::SquareRoot => is_product(result, result, a),
+                    Kind::FromInteger(width) => width.signed(operands[0]).unsigned_abs() <= 1 << DIGITS,
+                    Kind::ToInteger(width) => width.signed(bits) as $float == a,
+                    _ => matches!(self.kind, Kind::Order { .. }),
+                }
+            }
         }
     };
 }
-on_host!(single_on_host, f32);
-on_host!(double_on_host, f64);
+on_host!(single_on_host, is_exact_single, f32);
+on_host!(double_on_host, is_exact_double, f64);
 
 pub fn is_plain(mxcsr: u32) -> bool {
     mxcsr & PLAIN_MODE_MASK == PLAIN_MODE

@@ -18,7 +18,7 @@ use crate::{AddressSpace, BranchKind, Fault, page_of};
 
 const MAX_INSTRUCTIONS: usize = 64;
 /// No block has more bytes than this.
-const MAX_SIZE: usize = 256;
+const MAX_SIZE: usize = u8::MAX as usize;
 /// A cache that has grown beyond this many bytes starts afresh.
 const CAPACITY: usize = 512 << 20;
 
@@ -99,12 +99,12 @@ impl BlockCache {
     #[inline(always)]
     pub fn run(&self, id: BlockId, core: &mut Core, may_go_on: bool) -> Option<BlockId> {
         let block = &self[id];
-        if core.budget < block.length.into() {
+        if core.budget < block.length().into() {
             core.spend_budget();
             return None;
         }
         core.chain.begin(core.budget, may_go_on && !core.recorder.is_on);
-        core.budget -= i64::from(block.length);
+        core.budget -= i64::from(block.length());
         let last = self.code.first_op(id).run(core, block, &self.code);
         if core.recorder.is_on && core.pause.is_none() {
             core.record_turn(last.branch, last.end());
@@ -156,7 +156,7 @@ impl BlockCache {
     /// The instructions of a live block.
     pub fn instructions(&self, id: BlockId, core: &Core) -> Vec<Decoded> {
         let (block, mut all) = (&self[id], Vec::new());
-        decode(&core.memory, block.start(), core.level, block.length.into(), |decoded, _| all.push(decoded)).ok();
+        decode(&core.memory, block.start(), core.level, block.length().into(), |decoded, _| all.push(decoded)).ok();
         all
     }
 
@@ -175,7 +175,7 @@ impl BlockCache {
         if !is_watched {
             return None;
         }
-        let id = self.code.push_block(address, (last.next - address) as u16, draft.len() as u8, last.turn());
+        let id = self.code.push_block(address, (last.next - address) as u8, draft.len() as u8, last.turn());
         self.push_ops(last.next);
         self.by_start.insert(address, id);
         self.by_page.entry(page_of(address)).or_default().push(id);
@@ -223,10 +223,9 @@ pub fn decode(
     limit: usize,
     mut take: impl FnMut(Decoded, Option<Quick>),
 ) -> Result<(), Fault> {
-    let mut bytes = [0; MAX_SIZE];
-    let bytes = &mut bytes[..MAX_SIZE.min(limit * MAX_LENGTH)];
-    let (length, beyond) = memory.fetch(address, bytes);
-    let mut decoder = Decoder::new(&bytes[..length], address, level);
+    let mut spare = Vec::new();
+    let (bytes, beyond) = memory.fetch(address, MAX_SIZE.min(limit * MAX_LENGTH), &mut spare);
+    let mut decoder = Decoder::new(bytes, address, level);
     for count in 0..limit {
         match decoder.next(Decoded::new) {
             Ok((decoded, quick)) => {

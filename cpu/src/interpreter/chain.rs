@@ -5,10 +5,10 @@
 use std::cell::Cell;
 
 use super::Core;
-use super::threaded::{Block, BlockId, Code};
+use super::threaded::{Block, BlockId, Code, Cursor, Handler};
 use crate::BranchKind::{self, *};
 
-/// The handlers return each time that a block has gone one way this often, so that hot code is noticed.
+/// The handlers return each time that a block has called or looped this often, so that hot code is noticed.
 pub const SAMPLE_PERIOD: u32 = 32;
 
 /// Where each handler really calls the next, this many instructions fit on the host's stack.
@@ -22,6 +22,8 @@ pub struct Chain {
     pub depth: i64,
     /// A return that takes the depth below this ends the chain.
     pub least_depth: i64,
+    /// Set by a conditional jump that is taken.
+    pub has_jumped: bool,
 }
 
 impl Chain {
@@ -54,21 +56,21 @@ pub fn guess<'a>(
     }
 }
 
-/// Goes on from a block whose last instruction has set `rip`.
+/// The handler that goes on from a block which has ended with a branch of this kind. `rip` must be set if it was taken.
 #[inline(always)]
-pub fn leave<'a>(kind: Option<BranchKind>, core: &mut Core, block: &'a Block, code: &'a Code) -> &'a Block {
+pub fn exit(kind: Option<BranchKind>, is_taken: bool) -> Handler {
     // Each is a function of its own, so that the host predicts a guest's conditional jump with a conditional jump.
     macro_rules! by {
         ($kind:expr, $way:expr) => {{
             #[inline(never)]
-            fn exit<'a>(core: &mut Core, block: &'a Block, code: &'a Code) -> &'a Block {
-                follow(Some($kind), $way, core, block, code)
+            fn exit<'a>(core: &mut Core, _: Cursor<'a>, block: &'a Block, code: &'a Code) -> &'a Block {
+                follow($kind, $way, core, block, code)
             }
-            exit(core, block, code)
+            exit
         }};
     }
     match kind {
-        None | Some(Conditional) if core.registers.rip == block.end() => by!(Conditional, 0),
+        None | Some(Conditional) if !is_taken => by!(Conditional, 0),
         None | Some(Conditional | Jump) => by!(Jump, 1),
         Some(IndirectJump) => by!(IndirectJump, 1),
         Some(Call) => by!(Call, 1),
@@ -78,15 +80,15 @@ pub fn leave<'a>(kind: Option<BranchKind>, core: &mut Core, block: &'a Block, co
 }
 
 #[inline(always)]
-fn follow<'a>(kind: Option<BranchKind>, way: usize, core: &mut Core, block: &'a Block, code: &'a Code) -> &'a Block {
+fn follow<'a>(kind: BranchKind, way: usize, core: &mut Core, block: &'a Block, code: &'a Code) -> &'a Block {
     let count = block.exits[way].get().wrapping_add(1);
     block.exits[way].set(count);
     match kind {
-        Some(Call | IndirectCall) => {
+        Call | IndirectCall => {
             code.caller(core.chain.depth).set(code.id_of(block));
             core.chain.depth += 1;
         }
-        Some(Return) => {
+        Return => {
             core.chain.depth -= 1;
             if core.chain.depth < core.chain.least_depth {
                 return block;
@@ -94,12 +96,32 @@ fn follow<'a>(kind: Option<BranchKind>, way: usize, core: &mut Core, block: &'a 
         }
         _ => {}
     }
-    let id = guess(kind, way, core, block, code).get();
+    let id = guess(Some(kind), way, core, block, code).get();
     let next = code.block(id);
-    let budget = core.budget - i64::from(next.length);
-    if !next.admits(core.registers.rip) || budget < core.chain.floor || count.is_multiple_of(SAMPLE_PERIOD) {
-        return block;
+    // A direct branch has only one target, so its guess cannot be at another address.
+    let is_astray = matches!(kind, IndirectJump | IndirectCall | Return) && next.start() != core.registers.rip;
+    let budget = core.budget - next.toll();
+    if is_astray || budget < core.chain.floor || count.is_multiple_of(SAMPLE_PERIOD) && is_sampled(kind, core, block) {
+        return end_chain(way, core, block);
     }
     core.budget = budget;
     code.first_op(id).run(core, next, code)
+}
+
+#[cold]
+fn end_chain<'a>(way: usize, core: &mut Core, block: &'a Block) -> &'a Block {
+    if way == 0 {
+        core.registers.rip = block.end();
+    }
+    block
+}
+
+/// Only functions and loops get hot, and only the targets of indirect jumps are counted.
+#[inline(always)]
+fn is_sampled(kind: BranchKind, core: &Core, block: &Block) -> bool {
+    match kind {
+        Conditional | Return => false,
+        Jump => core.registers.rip < block.end(),
+        Call | IndirectCall | IndirectJump => true,
+    }
 }

@@ -63,15 +63,21 @@ impl Core {
         }
     }
 
-    /// Pays for one instruction and runs it. Returns whether it completed without a pause.
-    #[inline]
-    pub fn run_alone(&mut self, decoded: &Decoded) -> bool {
-        self.budget -= 1;
-        let has_completed = self.run_paid(decoded, 0);
-        if has_completed && self.recorder.is_on {
-            self.record_turn(decoded.instruction.turn(), decoded.instruction.next);
+    /// Pays for instructions of one block and runs them. Returns whether they completed without a pause.
+    #[inline(always)]
+    pub fn run_all(&mut self, all: &[Decoded]) -> bool {
+        let mut remaining = all.len() as i64;
+        self.budget -= remaining;
+        for decoded in all {
+            remaining -= 1;
+            if !self.run_paid(decoded, remaining) {
+                return false;
+            }
         }
-        has_completed
+        if let Some(Decoded { instruction, .. }) = all.last().filter(|_| self.recorder.is_on) {
+            self.record_turn(instruction.turn(), instruction.next);
+        }
+        true
     }
 
     /// Runs an instruction that has been paid for, as have the `remaining` ones of its block.
@@ -97,7 +103,7 @@ impl Core {
     pub fn decode_and_run(&mut self, limit: usize) -> bool {
         let mut all = Vec::new();
         match decode(&self.memory, self.registers.rip, self.level, limit, |decoded, _| all.push(decoded)) {
-            Ok(()) => all.iter().all(|decoded| self.run_alone(decoded)),
+            Ok(()) => self.run_all(&all),
             Err(fault) => self.fault::<()>(fault).is_ok(),
         }
     }

@@ -7,7 +7,7 @@ use crate::float::exception;
 use crate::float::sse::{self, Operation};
 use crate::instruction::{Operand, Place};
 use crate::memory::is_canonical;
-use crate::ops::{Condition, FlagUpdate, Int, Interrupted, Machine, Step, Width};
+use crate::ops::{Condition, FlagUpdate, Helper, Int, Interrupted, Machine, Step, Width};
 use crate::{Access, Fault, Register, Violation};
 
 /// A `HASTY` executor gives up wherever it would have to call out, so that its handlers need no stack
@@ -36,9 +36,9 @@ impl<const HASTY: bool> DerefMut for Executor<'_, HASTY> {
 impl<const HASTY: bool> Executor<'_, HASTY> {
     #[inline(always)]
     pub fn load_bytes<const N: usize>(&mut self, address: u64, intent: Access) -> Step<[u8; N]> {
-        match self.ranges.get(address, N as u64, intent) {
+        match self.ranges.host::<N>(address, intent) {
             // SAFETY: cached ranges follow the current mappings, and this one holds all the bytes.
-            Some(range) => Ok(unsafe { range.host(address).cast::<[u8; N]>().read() }),
+            Some(host) => Ok(unsafe { host.read() }),
             None if HASTY => Err(Interrupted),
             None => {
                 let mut bytes = [0; N];
@@ -49,9 +49,9 @@ impl<const HASTY: bool> Executor<'_, HASTY> {
 
     #[inline(always)]
     pub fn store_bytes<const N: usize>(&mut self, address: u64, bytes: [u8; N]) -> Step {
-        match self.ranges.get(address, N as u64, Access::Write) {
+        match self.ranges.host(address, Access::Write) {
             // SAFETY: as in `load_bytes`.
-            Some(range) => unsafe { range.host(address).cast::<[u8; N]>().write(bytes) },
+            Some(host) => unsafe { host.write(bytes) },
             None if HASTY => return Err(Interrupted),
             None => self.write(address, &bytes)?,
         }
@@ -206,6 +206,13 @@ impl<const HASTY: bool> Machine for Executor<'_, HASTY> {
     }
 
     #[inline(always)]
+    fn compute(&mut self, helper: Helper, state: u128, operand: u128) -> u128 {
+        let mut state = state.to_le_bytes();
+        helper(&mut state, &operand.to_le_bytes());
+        u128::from_le_bytes(state)
+    }
+
+    #[inline(always)]
     fn finish_float(&mut self) -> Step {
         match std::mem::take(&mut self.raised) {
             0 => Ok(()),
@@ -223,7 +230,7 @@ impl<const HASTY: bool> Machine for Executor<'_, HASTY> {
     #[inline(always)]
     fn jump_if(&mut self, condition: Int<u64>, target: u64) {
         if condition.bits != 0 {
-            self.registers.rip = target;
+            (self.registers.rip, self.chain.has_jumped) = (target, true);
         }
     }
 }

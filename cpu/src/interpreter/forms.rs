@@ -9,7 +9,7 @@ use crate::instruction::{Address, Instruction, Mnemonic, Operand, Place, Repeat}
 use crate::ops::{Condition, Width};
 use crate::semantics::Forms;
 
-/// What is known of an instruction. Its address, if any, has no segment and 64 bits.
+/// What is known of an instruction. Its address, if any, is one that [`flat_address`] accepts.
 #[derive(Clone, Copy)]
 pub struct Form {
     /// The place and size of each operand.
@@ -60,6 +60,7 @@ impl Form {
             (Forms::Narrower, ..12) => Form::of([register, (source.0, 1 << (n / 4))]),
             (Forms::Address, ..2) => Form::of([register, (Memory, 0)]),
             (Forms::Shift, ..4) => Form::of([register, ([Immediate, REGISTER][n / 2], 1)]),
+            (Forms::Shift, ..6) => Form::of([(REGISTER, size / 4), (Immediate, 1)]),
             (Forms::Triple, ..4) => Form::of([register, register, [register, (Immediate, 1)][n / 2]]).with_vex(true),
             (Forms::JumpIf, ..16) => Form::of([(Immediate, 8)]).on(n),
             (Forms::SetIf, ..16) => Form::of([(REGISTER, 1)]).on(n),
@@ -75,6 +76,7 @@ impl Form {
             (Forms::Scalar(size), ..2) => Form::of([XMM, [XMM, (Memory, size)][n]]),
             (Forms::Lanes, ..2) => Form::of([XMM, [XMM, (Memory, 16)][n]]),
             (Forms::Lanes, ..4) => Form::of([YMM, YMM, [YMM, (Memory, 32)][n - 2]]).with_vex(true),
+            (Forms::Shuffle, 0) => Form::of([XMM, XMM, (Immediate, 1)]),
             (Forms::Signs, ..2) => Form::of([(REGISTER, 4), [XMM, YMM][n]]).with_vex(n == 1),
             _ => return None,
         };
@@ -98,8 +100,12 @@ impl Form {
     /// `None` for an instruction that no form could describe.
     pub fn of_instruction(i: &Instruction) -> Option<Form> {
         let operands = [0, 1, 2].map(|n| (i.operands[n].place, i.operands[n].size));
-        let is_plain = i.operands[3].place == Absent && i.memory.segment == Register::Zero && !i.memory.narrow;
+        let is_plain = i.operands[3].place == Absent && flat_address(i).is_some();
         is_plain.then_some(Form { operands, condition: i.condition, vex: i.vex })
+    }
+
+    pub fn is_indexed(i: &Instruction) -> bool {
+        flat_address(i).is_none_or(|address| address.index != Register::Zero)
     }
 
     /// All of it as one number, which is quick to compare.
@@ -147,17 +153,33 @@ impl Brief {
     /// `i` lies in a block that ends at `end`.
     pub fn of(i: &Instruction, end: u64) -> Brief {
         let has_address = i.operands.iter().any(|operand| operand.place == Memory);
+        let Address { base, index, scale, aligned, .. } = flat_address(i).unwrap_or(i.memory);
         Brief {
             value: if has_address { i.memory.displacement } else { i.immediate },
             small: i.immediate as i32,
             mnemonic: i.mnemonic,
             registers: [0, 1, 2].map(|n| i.operands[n].register),
-            base: i.memory.base,
-            index: i.memory.index,
-            scale: i.memory.scale,
-            aligned: i.memory.aligned,
+            base,
+            index,
+            scale,
+            aligned,
             length: i.length,
             distance: (end - i.next) as u8,
         }
+    }
+}
+
+/// The same address with 64 bits and no segment. A segment's base can take the place of a missing register.
+fn flat_address(i: &Instruction) -> Option<Address> {
+    let Address { segment, base, index, narrow, .. } = i.memory;
+    let flat = Address { segment: Register::Zero, base: segment, ..i.memory };
+    match (segment, base, index) {
+        _ if narrow => None,
+        (Register::Zero, ..) => Some(i.memory),
+        (_, Register::Zero, _) => Some(flat),
+        // Faults through these two are of another kind.
+        (_, Register::Rsp | Register::Rbp, _) => None,
+        (.., Register::Zero) => Some(Address { index: base, scale: 0, ..flat }),
+        _ => None,
     }
 }

@@ -3,16 +3,16 @@
 use std::marker::PhantomData;
 
 use super::Core;
-use super::chain::leave;
+use super::chain::exit;
 use super::executor::{Cpu, Executor};
 use super::forms::Form;
 use super::pairs::Roles;
 use super::threaded::{Block, Code, Cursor, Handler};
-use crate::BranchKind;
 use crate::instruction::Instruction;
 use crate::ops::Step;
 use crate::rare::{self, Rare};
 use crate::semantics::{self, Forms, Meaning, Tier, rows};
+use crate::{BranchKind, Register};
 
 /// Does what an instruction means, whatever its form and whatever happens.
 pub type Apply = fn(&mut Cpu, &Instruction) -> Step;
@@ -53,14 +53,20 @@ impl Tier for Handlers {
     fn accept<R: Meaning>(self, i: &Instruction) -> Self::Output {
         let key = match R::FORMS {
             Forms::Any => None,
-            Forms::Ignored => Some(const { Special::<R, 0>::KEY }),
+            Forms::Ignored => Some(const { Special::<R, 0, true>::KEY }),
             _ => Form::of_instruction(i).map(Form::key),
         };
+        let is_indexed = Form::is_indexed(i);
         macro_rules! try_forms {
             ($($n:literal)*) => {$(
-                if const { Form::nth(R::FORMS, $n).is_some() } && key == Some(Special::<R, $n>::KEY) {
-                    let roles = const { Roles::of(R::ID, $n) };
-                    return (thorough::<R>, Some(Quick { handler: Special::<R, $n>::run, roles }));
+                if const { Form::nth(R::FORMS, $n).is_some() } && key == Some(Special::<R, $n, true>::KEY) {
+                    let roles = if is_indexed { const { Roles::of(R::ID, $n, true) } } else { const { Roles::of(R::ID, $n, false) } };
+                    let handler: Handler = if const { Roles::has_plain_twin(R::ID, $n) } && !is_indexed {
+                        Special::<R, $n, false>::run
+                    } else {
+                        Special::<R, $n, true>::run
+                    };
+                    return (thorough::<R>, Some(Quick { handler, roles }));
                 }
             )*};
         }
@@ -82,8 +88,8 @@ fn thorough<R: Meaning>(cpu: &mut Cpu, i: &Instruction) -> Step {
     R::apply(cpu, i)
 }
 
-/// Row `R` in its form number `N`.
-pub struct Special<R, const N: usize>(PhantomData<R>);
+/// Row `R` in its form number `N`. Unless it may be `INDEXED`, its address is only a base and a displacement.
+pub struct Special<R, const N: usize, const INDEXED: bool>(PhantomData<R>);
 
 /// An instruction whose form is known.
 pub trait Specialised {
@@ -103,7 +109,7 @@ pub trait Specialised {
     }
 }
 
-impl<R: Meaning, const N: usize> Special<R, N> {
+impl<R: Meaning, const N: usize, const INDEXED: bool> Special<R, N, INDEXED> {
     const FORM: Option<Form> = Form::nth(R::FORMS, N);
     const KEY: u64 = if let Some(form) = Self::FORM { form.key() } else { u64::MAX };
     const BRANCH: Option<BranchKind> = {
@@ -116,42 +122,62 @@ impl<R: Meaning, const N: usize> Special<R, N> {
             _ => None,
         }
     };
-
-    #[inline(always)]
-    fn instruction(op: Cursor, block: &Block) -> Instruction {
-        let mut instruction = Self::FORM.expect("it was chosen for its form").complete(&op.op().brief, block.end());
-        instruction.next = if Self::BRANCH.is_some() { block.end() } else { instruction.next };
-        instruction
-    }
 }
 
-impl<R: Meaning, const N: usize> Specialised for Special<R, N> {
+impl<R: Meaning, const N: usize, const INDEXED: bool> Specialised for Special<R, N, INDEXED> {
     #[inline]
     fn attempt(core: &mut Core, op: Cursor, block: &Block) -> bool {
         if Self::BRANCH == Some(BranchKind::Conditional) {
-            core.registers.rip = block.end();
+            core.chain.has_jumped = false;
         }
-        R::apply(&mut Executor::<true>(core), &Self::instruction(op, block)).is_ok()
+        let mut instruction = rebuild(const { &Self::FORM }, op, block);
+        if Self::BRANCH.is_some() {
+            instruction.next = block.end();
+        }
+        if !INDEXED {
+            (instruction.memory.index, instruction.memory.scale) = (Register::Zero, 0);
+            // SAFETY: nothing ever writes that register. Knowing so, the compiler leaves it out of the sum.
+            unsafe { std::hint::assert_unchecked(core.registers[Register::Zero] == 0) };
+        }
+        R::apply(&mut Executor::<true>(core), &instruction).is_ok()
     }
 
     #[inline(always)]
     fn go_on<'a>(core: &mut Core, op: Cursor<'a>, block: &'a Block, code: &'a Code) -> &'a Block {
-        if Self::BRANCH.is_some() { leave(Self::BRANCH, core, block, code) } else { op.next().run(core, block, code) }
+        match Self::BRANCH {
+            None => op.next().run(core, block, code),
+            Some(BranchKind::Conditional) if !core.chain.has_jumped => exit(Self::BRANCH, false)(core, op, block, code),
+            Some(_) => exit(Self::BRANCH, true)(core, op, block, code),
+        }
     }
 
-    #[cold]
-    #[inline(never)]
+    #[inline(always)]
     fn start_again<'a>(core: &mut Core, op: Cursor<'a>, block: &'a Block, code: &'a Code) -> &'a Block {
-        let has_completed = complete(core, op, block, const { &Self::FORM }, thorough::<R>);
-        if has_completed { Self::go_on(core, op, block, code) } else { block }
+        start_again::<R, N>(core, op, block, code)
     }
+}
+
+#[inline(always)]
+fn rebuild(form: &Option<Form>, op: Cursor, block: &Block) -> Instruction {
+    form.expect("it was chosen for its form").complete(&op.op().brief, block.end())
+}
+
+#[cold]
+#[inline(never)]
+fn start_again<'a, R: Meaning, const N: usize>(
+    core: &mut Core,
+    op: Cursor<'a>,
+    block: &'a Block,
+    code: &'a Code,
+) -> &'a Block {
+    let has_completed = complete(core, op, block, const { &Special::<R, N, true>::FORM }, thorough::<R>);
+    if has_completed { Special::<R, N, true>::go_on(core, op, block, code) } else { block }
 }
 
 /// Apart from the handlers, so that the instruction on its stack does not keep them from ending in a jump.
 #[inline(never)]
 fn complete(core: &mut Core, op: Cursor, block: &Block, form: &Option<Form>, apply: Apply) -> bool {
-    let instruction = form.expect("it was chosen for its form").complete(&op.op().brief, block.end());
-    core.run_paid(&Decoded { instruction, apply, is_common: true }, op.remaining(block))
+    core.run_paid(&Decoded { instruction: rebuild(form, op, block), apply, is_common: true }, op.remaining(block))
 }
 
 /// For an instruction that has no handler of its own.
@@ -163,13 +189,12 @@ pub fn general<'a, const IS_LAST: bool>(
 ) -> &'a Block {
     match core.run_paid(&code.details[op.op().brief.value as usize], op.remaining(block)) {
         false => block,
-        true if IS_LAST => leave(block.branch, core, block, code),
+        true if IS_LAST => exit(block.branch, core.registers.rip != block.end())(core, op, block, code),
         true => op.next().run(core, block, code),
     }
 }
 
 /// Follows the last instruction of a block that was cut short.
-pub fn run_on<'a>(core: &mut Core, _: Cursor<'a>, block: &'a Block, code: &'a Code) -> &'a Block {
-    core.registers.rip = block.end();
-    leave(None, core, block, code)
+pub fn run_on<'a>(core: &mut Core, op: Cursor<'a>, block: &'a Block, code: &'a Code) -> &'a Block {
+    exit(None, false)(core, op, block, code)
 }

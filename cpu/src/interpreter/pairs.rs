@@ -8,7 +8,7 @@ use super::Core;
 use super::forms::Form;
 use super::handlers::{Special, Specialised};
 use super::threaded::{Block, Code, Cursor, Handler};
-use crate::instruction::Place::{self, Immediate as I, Memory as M};
+use crate::instruction::Place::{self, Immediate as I, Memory as M, Memory as X};
 use crate::ops::Condition;
 use crate::semantics::{Meaning, rows};
 
@@ -42,23 +42,40 @@ fn both<'a, A: Specialised, B: Specialised>(
     }
 }
 
+/// A row's id, the number of its form, and whether an address in it may have an index.
+type Entry = (u16, usize, bool);
+
 /// The number of a row's form with these operands, or of the conditional jump on this condition.
 macro_rules! number {
     ($row:ident($condition:ident)) => { Condition::$condition as usize };
     ($row:ident($($place:ident $size:literal),*)) => { Form::number(<rows::$row>::FORMS, [$(($place, $size)),*]) };
 }
 
+/// In the lists, `M` is memory at a base and a displacement, and `X` is memory at any address.
+macro_rules! is_indexed {
+    ((M $($rest:tt)*)) => {
+        false
+    };
+    (($place:ident $size:literal, M $($rest:tt)*)) => {
+        false
+    };
+    ($form:tt) => {
+        true
+    };
+}
+
 /// Defines a table of handlers with a row for each first instruction and a column for each second, and lists of both.
 macro_rules! pairs {
     ($table:ident: $firsts:ident [$($row:ident $form:tt)*] $seconds:ident $columns:tt) => {
-        const $firsts: &[(u16, usize)] = pairs!(@list [$($row $form)*]);
-        const $seconds: &[(u16, usize)] = pairs!(@list $columns);
+        const $firsts: &[Entry] = pairs!(@list [$($row $form)*]);
+        const $seconds: &[Entry] = pairs!(@list $columns);
         static $table: [[Handler; $seconds.len()]; $firsts.len()] = [$(pairs!(@row $row $form $columns)),*];
     };
-    (@list [$($row:ident $form:tt)*]) => { &[$((rows::$row::ID, number!($row $form))),*] };
+    (@list [$($row:ident $form:tt)*]) => { &[$((rows::$row::ID, number!($row $form), is_indexed!($form))),*] };
     (@row $first:ident $first_form:tt [$($row:ident $form:tt)*]) => {
-        [$(both::<Special<rows::$first, { number!($first $first_form) }>, Special<rows::$row, { number!($row $form) }>>),*]
+        [$(both::<pairs!(@one $first $first_form), pairs!(@one $row $form)>),*]
     };
+    (@one $row:ident $form:tt) => { Special<rows::$row, { number!($row $form) }, { is_indexed!($form) }> };
 }
 
 macro_rules! common_pairs {
@@ -67,10 +84,10 @@ macro_rules! common_pairs {
 
 common_pairs! {
     [
-        Mov(R 8, R 8) Mov(R 8, M 8) Mov(M 8, R 8) Mov(R 4, R 4) Mov(R 4, M 4) Mov(M 4, R 4) Mov(R 4, I 4)
-        Movzx(R 4, M 1) Movzx(R 4, M 2) Movzx(R 4, R 1) Movsx(R 8, R 4) Lea(R 8, M 0) Lea(R 4, M 0) Push(R 8) Pop(R 8)
-        Add(R 8, I 8) Add(R 8, R 8) Add(R 4, I 4) Sub(R 8, I 8) Sub(R 8, R 8) Xor(R 4, R 4) And(R 4, I 4)
-        Shl(R 8, I 1) Shr(R 4, I 1)
+        Mov(R 8, R 8) Mov(R 8, M 8) Mov(R 8, X 8) Mov(M 8, R 8) Mov(R 4, R 4) Mov(R 4, M 4) Mov(M 4, R 4) Mov(R 4, I 4)
+        Movzx(R 4, M 1) Movzx(R 4, X 1) Movzx(R 4, X 2) Movsx(R 8, R 4) Lea(R 8, M 0) Lea(R 8, X 0) Lea(R 4, X 0)
+        Push(R 8) Pop(R 8) Add(R 8, I 8) Add(R 8, R 8) Add(R 4, I 4) Sub(R 8, I 8) Sub(R 8, R 8) Xor(R 4, R 4)
+        And(R 4, I 4) Shr(R 8, I 1)
     ]
     [Call(I 8) Jmp(I 8) Jmp(R 8) Ret()]
 }
@@ -79,10 +96,10 @@ pairs! {
     TESTED_JUMPS:
     TESTS [
         Cmp(R 8, R 8) Cmp(R 8, M 8) Cmp(M 8, R 8) Cmp(R 8, I 8) Cmp(M 8, I 8)
-        Cmp(R 4, R 4) Cmp(R 4, M 4) Cmp(M 4, R 4) Cmp(R 4, I 4) Cmp(M 4, I 4)
+        Cmp(R 4, R 4) Cmp(R 4, X 4) Cmp(X 4, R 4) Cmp(R 4, I 4) Cmp(M 4, I 4)
         Cmp(R 2, I 2) Cmp(M 2, I 2) Cmp(R 1, I 1) Cmp(M 1, I 1) Cmp(R 1, R 1)
-        Test(R 8, R 8) Test(R 4, R 4) Test(R 1, R 1) Test(R 1, I 1) Test(M 1, I 1)
-        Sub(M 8, I 8) Sub(R 8, I 8) And(R 4, I 4)
+        Test(R 8, R 8) Test(R 4, R 4) Test(R 1, R 1) Test(R 4, I 4) Test(R 1, I 1) Test(M 1, I 1)
+        Sub(M 8, I 8) Sub(R 8, M 8) Sub(R 4, I 4) And(R 4, I 4)
     ]
     JUMPS [
         Jo(Equal) Jo(NotEqual) Jo(Below) Jo(AboveOrEqual) Jo(BelowOrEqual) Jo(Above)
@@ -92,19 +109,32 @@ pairs! {
 
 impl Roles {
     /// Those of form number `n` of the row with this id.
-    pub const fn of(row: u16, n: usize) -> Roles {
-        const fn position(list: &[(u16, usize)], row: u16, n: usize) -> Option<u8> {
-            match list {
-                [] => None,
-                [rest @ .., last] if last.0 == row && last.1 == n => Some(rest.len() as u8),
-                [rest @ .., _] => position(rest, row, n),
+    pub const fn of(row: u16, n: usize, is_indexed: bool) -> Roles {
+        const fn best(list: &[Entry], (row, n, is_indexed): Entry) -> Option<u8> {
+            match position(list, (row, n, is_indexed)) {
+                None => position(list, (row, n, true)),
+                found => found,
             }
         }
+        let entry = (row, n, is_indexed);
         Roles {
-            common: position(COMMON, row, n),
-            follower: position(FOLLOWERS, row, n),
-            test: position(TESTS, row, n),
-            jump: position(JUMPS, row, n),
+            common: best(COMMON, entry),
+            follower: best(FOLLOWERS, entry),
+            test: best(TESTS, entry),
+            jump: best(JUMPS, entry),
         }
+    }
+
+    /// Whether the form is common enough to have a second handler, for addresses without an index.
+    pub const fn has_plain_twin(row: u16, n: usize) -> bool {
+        position(COMMON, (row, n, false)).is_some()
+    }
+}
+
+const fn position(list: &[Entry], entry: Entry) -> Option<u8> {
+    match list {
+        [] => None,
+        [rest @ .., last] if last.0 == entry.0 && last.1 == entry.1 && last.2 == entry.2 => Some(rest.len() as u8),
+        [rest @ .., _] => position(rest, entry),
     }
 }

@@ -11,32 +11,32 @@ use super::forms::Brief;
 use super::{Core, Decoded};
 use crate::BranchKind;
 
-const RECENT_SIZE: usize = 1 << 14;
+/// The table of guesses grows with the code, between these sizes.
+const RECENT_SIZES: [usize; 2] = [1 << 11, 1 << 17];
 const CALLERS_SIZE: usize = 256;
-/// Added to a block's key. No branch can go to such an address, which is not canonical.
-const DIVERTED: u64 = 1 << 63;
-const DEAD: u64 = DIVERTED | 1 << 62;
+/// Added to a block's toll, they make it more than a chain can ever pay.
+const DIVERTED: u16 = 1 << 14;
+const DEAD: u16 = 1 << 15;
 
 /// Runs the ops of a block from one on, and perhaps further blocks. Returns the last block that it was in.
 pub type Handler = for<'a> fn(&mut Core, Cursor<'a>, &'a Block, &'a Code) -> &'a Block;
 
-/// Where a block is in its [`Code`]. The default is a dead one, so that any guess can be looked at.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+/// How many bytes into its [`Code`] a block is. The default is a dead one, so that any guess can be looked at.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, bytemuck::Zeroable)]
 pub struct BlockId(pub u32);
 
 /// Instructions that run one after the other. Only the last may branch.
 pub struct Block {
-    /// Its address, marked if a handler may not simply go on into it.
-    key: Cell<u64>,
-    /// Guesses at the block that runs next: after falling through or being returned to, and after branching.
+    start: u64,
+    /// The block that ran next: after falling through or being returned to, and after branching. It may have died since.
     pub successors: [Cell<BlockId>; 2],
     /// How often it fell through, and how often it branched.
     pub exits: [Cell<u32>; 2],
     /// How often the JIT has seen it start a function or a loop.
     pub heat: Cell<u32>,
-    size: u16,
-    /// The number of instructions.
-    pub length: u8,
+    /// The number of instructions, marked if a handler may not simply go on into it.
+    toll: Cell<u16>,
+    size: u8,
     pub branch: Option<BranchKind>,
 }
 
@@ -46,7 +46,8 @@ pub struct Op {
     pub brief: Brief,
 }
 
-#[repr(C, align(32))]
+/// A stricter alignment would make a vector of them copy itself each time that it grows.
+#[repr(C)]
 union Slot {
     block: ManuallyDrop<Block>,
     op: Op,
@@ -60,7 +61,7 @@ pub struct Code {
     /// The instructions that have no handler of their own, by the `value` in their op.
     pub details: Vec<Decoded>,
     /// Guesses at where computed branches go, by a hash of the branch and the target.
-    recent: Box<[Cell<BlockId>; RECENT_SIZE]>,
+    recent: Box<[Cell<BlockId>]>,
     /// The blocks that made the latest calls, by their depth.
     callers: [Cell<BlockId>; CALLERS_SIZE],
 }
@@ -70,13 +71,26 @@ pub struct Code {
 pub struct Cursor<'a>(*const Slot, PhantomData<&'a Code>);
 
 impl Block {
+    #[inline(always)]
     pub fn start(&self) -> u64 {
-        self.key.get() & !DEAD
+        self.start
     }
 
     #[inline(always)]
     pub fn end(&self) -> u64 {
-        self.start() + u64::from(self.size)
+        self.start + u64::from(self.size)
+    }
+
+    /// The number of instructions.
+    #[inline(always)]
+    pub fn length(&self) -> u8 {
+        self.toll.get() as u8
+    }
+
+    /// What it takes from the budget for a handler to go straight on here.
+    #[inline(always)]
+    pub fn toll(&self) -> i64 {
+        self.toll.get().into()
     }
 
     pub fn runs(&self) -> u32 {
@@ -84,42 +98,35 @@ impl Block {
     }
 
     pub fn is_at(&self, address: u64) -> bool {
-        self.start() == address && self.is_alive()
+        self.start == address && self.is_alive()
     }
 
     /// Whether its bytes are still what was decoded.
     pub fn is_alive(&self) -> bool {
-        self.key.get() & DEAD != DEAD
-    }
-
-    /// Whether a handler that has come to `address` may go straight on here.
-    #[inline(always)]
-    pub fn admits(&self, address: u64) -> bool {
-        self.key.get() == address
+        self.toll.get() & DEAD == 0
     }
 
     pub fn is_diverted(&self) -> bool {
-        self.key.get() & DIVERTED != 0
+        self.toll.get() & DIVERTED != 0
     }
 
     pub fn kill(&self) {
-        self.key.set(self.key.get() | DEAD);
+        self.toll.set(self.toll.get() | DEAD);
     }
 
     /// Makes handlers return instead of going on here, or undoes that.
     pub fn divert(&self, is_diverted: bool) {
-        if self.is_alive() {
-            self.key.set(self.start() | if is_diverted { DIVERTED } else { 0 });
-        }
+        self.toll.set(self.toll.get() & !DIVERTED | if is_diverted { DIVERTED } else { 0 });
     }
 }
 
 impl Code {
     pub fn new() -> Code {
-        let recent = vec![Cell::default(); RECENT_SIZE].try_into().expect("it has that size");
+        let recent = bytemuck::zeroed_slice_box(RECENT_SIZES[0]);
         let mut code =
             Code { slots: Vec::new(), details: Vec::new(), recent, callers: std::array::from_fn(|_| Cell::default()) };
-        code.push_block(DEAD, 0, 0, None);
+        let nowhere = code.push_block(0, 0, 0, None);
+        code.block(nowhere).kill();
         code
     }
 
@@ -129,9 +136,12 @@ impl Code {
     }
 
     /// Starts a block. Its ops must follow, and the last one's handler must not go on to a next op.
-    pub fn push_block(&mut self, start: u64, size: u16, length: u8, branch: Option<BranchKind>) -> BlockId {
-        let (id, (successors, exits, heat)) = (BlockId(self.slots.len() as u32), Default::default());
-        let block = Block { key: start.into(), successors, exits, heat, size, length, branch };
+    pub fn push_block(&mut self, start: u64, size: u8, length: u8, branch: Option<BranchKind>) -> BlockId {
+        if self.slots.len() > 2 * self.recent.len() && self.recent.len() < RECENT_SIZES[1] {
+            self.recent = bytemuck::zeroed_slice_box(4 * self.recent.len());
+        }
+        let (id, (successors, exits, heat)) = (BlockId(size_of_val(&*self.slots) as u32), Default::default());
+        let block = Block { start, successors, exits, heat, toll: Cell::new(length.into()), size, branch };
         self.slots.push(Slot { block: ManuallyDrop::new(block) });
         id
     }
@@ -143,24 +153,26 @@ impl Code {
     /// `id` must be from this code.
     #[inline(always)]
     pub fn block(&self, id: BlockId) -> &Block {
+        debug_assert!((id.0 as usize) < size_of_val(&*self.slots));
         // SAFETY: ids come only from `push_block`, and those of each cache are kept apart.
-        unsafe { &self.slots[id.0 as usize].block }
+        unsafe { &(*self.slots.as_ptr().byte_add(id.0 as usize)).block }
     }
 
     #[inline(always)]
     pub fn id_of(&self, block: &Block) -> BlockId {
-        BlockId(((std::ptr::from_ref(block).addr() - self.slots.as_ptr().addr()) / size_of::<Slot>()) as u32)
+        BlockId((std::ptr::from_ref(block).addr() - self.slots.as_ptr().addr()) as u32)
     }
 
     /// The first op of one of its blocks, which must have been alive.
     #[inline(always)]
     pub fn first_op(&self, id: BlockId) -> Cursor<'_> {
-        Cursor(self.slots.as_ptr().wrapping_add(id.0 as usize + 1), PhantomData)
+        Cursor(self.slots.as_ptr().wrapping_byte_add(id.0 as usize).wrapping_add(1), PhantomData)
     }
 
     #[inline(always)]
     pub fn recent(&self, origin: BlockId, target: u64) -> &Cell<BlockId> {
-        &self.recent[((target ^ target >> 13) as usize ^ origin.0 as usize) % RECENT_SIZE]
+        &self.recent
+            [((target ^ target >> 13) as usize ^ (origin.0 as usize / size_of::<Slot>())) & (self.recent.len() - 1)]
     }
 
     #[inline(always)]
@@ -183,7 +195,7 @@ impl<'a> Cursor<'a> {
 
     /// How many instructions of `block` come after this one.
     pub fn remaining(self, block: &Block) -> i64 {
-        i64::from(block.length) - ((self.0.addr() - std::ptr::from_ref(block).addr()) / size_of::<Slot>()) as i64
+        i64::from(block.length()) - ((self.0.addr() - std::ptr::from_ref(block).addr()) / size_of::<Slot>()) as i64
     }
 
     #[inline(always)]

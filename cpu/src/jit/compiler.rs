@@ -10,6 +10,10 @@ use cranelift_codegen::settings::{self, Configurable};
 use super::emit::translate;
 use super::region::Region;
 use super::sites::Site;
+use super::stubs::{StubCode, Stubs};
+
+/// A region is optimised if it has a float check for every so many instructions.
+const SPARSEST_FLOATS: usize = 20;
 
 /// What the emitter must know of the host.
 #[derive(Clone)]
@@ -27,7 +31,7 @@ pub struct Host {
 
 impl Host {
     /// `None` if Cranelift cannot compile for this machine.
-    pub fn detect(context: u64) -> Option<Host> {
+    fn detect(context: u64) -> Option<Host> {
         let can_reserve_register = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
         let mut flags = settings::builder();
         for (name, is_on) in [
@@ -56,12 +60,7 @@ impl Host {
     }
 
     /// Machine code that can be placed anywhere, or `None` if this host cannot express the function.
-    pub fn compile(
-        &self,
-        context: &mut cranelift_codegen::Context,
-        function: Function,
-        optimise: bool,
-    ) -> Option<Vec<u8>> {
+    fn compile(&self, context: &mut cranelift_codegen::Context, function: Function, optimise: bool) -> Option<Vec<u8>> {
         context.clear();
         context.func = function;
         let compiled = context
@@ -89,28 +88,33 @@ pub struct Compiled {
 /// The thread ends when this is dropped.
 pub struct Compiler {
     pub jobs: Sender<Job>,
+    /// Has one message, or none if Cranelift cannot compile for this machine.
+    pub stubs: Receiver<StubCode>,
     pub results: Receiver<Compiled>,
 }
 
 impl Compiler {
-    pub fn spawn(host: Host) -> Option<Compiler> {
+    pub fn spawn(context_address: u64) -> Option<Compiler> {
+        let (stub_outbox, stubs) = channel();
         let ((jobs, inbox), (outbox, results)) = (channel::<Job>(), channel());
         let work = move || {
-            let mut context = cranelift_codegen::Context::new();
+            let (host, mut context) = (Host::detect(context_address)?, cranelift_codegen::Context::new());
+            let stubs = Stubs::functions(&host).into_iter().map(|stub| host.compile(&mut context, stub, false));
+            stub_outbox.send(stubs.collect::<Option<_>>()?).ok()?;
             let (mut epoch, mut next_site) = (0, 0);
             for job in inbox {
                 let first_site = if job.epoch == epoch { next_site } else { 0 };
                 let (function, sites) = translate(&job.region, &host, first_site);
                 (epoch, next_site) = (job.epoch, first_site + sites.len());
                 // The emitter leaves the optimiser little to find, except among the constants of float checks.
-                let has_floats = sites.iter().any(|site| matches!(site, Site::Float(_)));
+                let floats = sites.iter().filter(|site| matches!(site, Site::Float(_) | Site::Surprise { .. })).count();
+                let has_floats = floats * SPARSEST_FLOATS > job.region.size;
                 let code = host.compile(&mut context, function, has_floats);
-                if outbox.send(Compiled { job, code, first_site, sites }).is_err() {
-                    break;
-                }
+                outbox.send(Compiled { job, code, first_site, sites }).ok()?;
             }
+            Some(())
         };
         std::thread::Builder::new().name("compiler".into()).stack_size(16 << 20).spawn(work).ok()?;
-        Some(Compiler { jobs, results })
+        Some(Compiler { jobs, stubs, results })
     }
 }

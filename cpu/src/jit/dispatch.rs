@@ -126,7 +126,9 @@ impl Context {
             };
             let was_guessed;
             ((id, was_guessed), may_enter) = (blocks.successor(last, branch, core)?, true);
-            if branch == Some(BranchKind::IndirectJump) && (is_sample || !was_guessed) {
+            if branch == Some(BranchKind::IndirectJump) && !was_guessed
+                || is_sample && matches!(branch, Some(BranchKind::IndirectJump | BranchKind::IndirectCall))
+            {
                 self.jit.translations.note_target(last, address, seen.max(1));
             }
         }

@@ -5,10 +5,11 @@
 //! interpreter.
 
 mod arena;
+mod cell;
 mod compiler;
 mod dispatch;
 mod emit;
-mod lazy_box;
+mod prefetch;
 mod region;
 mod sampling;
 mod schedule;
@@ -16,7 +17,6 @@ mod sites;
 mod stubs;
 mod translations;
 
-pub use self::lazy_box::LazyBox;
 use self::sampling::Sampler;
 use self::schedule::Workshop;
 use self::sites::Site;
@@ -24,7 +24,7 @@ use self::stubs::Stubs;
 use self::translations::{Code, Translations};
 use crate::Placement;
 use crate::interpreter::{BlockId, Interpreter};
-use crate::memory::{Bookmark, CachedRange};
+use crate::memory::{Bookmark, CachedRange, LazyBox};
 
 /// What a region returns when the core has paused. It is not canonical, so no `ret` can go there.
 const PAUSED: u64 = 1 << 63;
@@ -122,7 +122,7 @@ impl Context {
                     .into_iter()
                     .for_each(|blocks| translations.abandon(blocks));
             }
-            jit.filled_slots.drain(..).for_each(|site| self.slots[site].length = 0);
+            jit.filled_slots.drain(..).for_each(|site| self.slots[site] = CachedRange::default());
             (jit.translations, jit.parked, jit.sites, jit.switch_tables) =
                 (Translations::new(blocks), Vec::new(), Vec::new(), Vec::new());
         }

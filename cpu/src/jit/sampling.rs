@@ -3,12 +3,12 @@
 //! The budget is handed out in portions. The region that finds a portion spent has probably spent much of it.
 
 use super::Context;
-use super::region::MAX_SIZE;
+use super::emit::LONGEST_UNCHECKED;
 use crate::Stop;
 use crate::interpreter::Pause;
 
 /// A portion is this part of the run so far.
-const PART: u64 = 256;
+const PART: u64 = 1024;
 const SMALLEST_PORTION: u64 = 1 << 18;
 
 #[derive(Default)]
@@ -28,11 +28,11 @@ impl Context {
         let (core, sampler) = (&mut self.interpreter.core, &mut self.jit.sampler);
         let now = core.final_clock.wrapping_sub(core.budget as u64);
         let whole = (now / PART).max(SMALLEST_PORTION);
-        if !(2 * MAX_SIZE as u64..=whole).contains(&sampler.portion_end.wrapping_sub(now)) {
+        if !(2 * LONGEST_UNCHECKED as u64..=whole).contains(&sampler.portion_end.wrapping_sub(now)) {
             sampler.portion_end = now.wrapping_add(whole);
         }
         let reserve = (core.budget - sampler.portion_end.wrapping_sub(now) as i64).max(0);
-        sampler.is_due = core.budget - reserve >= 2 * MAX_SIZE as i64;
+        sampler.is_due = core.budget - reserve >= 2 * LONGEST_UNCHECKED as i64;
         self.hold_back(reserve);
     }
 
@@ -51,7 +51,7 @@ impl Context {
 
     /// Called when compiled code has retreated.
     pub(super) fn sample(&mut self) {
-        if self.interpreter.core.budget < 2 * MAX_SIZE as i64 && std::mem::take(&mut self.jit.sampler.is_due) {
+        if self.interpreter.core.budget < 2 * LONGEST_UNCHECKED as i64 && std::mem::take(&mut self.jit.sampler.is_due) {
             self.credit(self.exchange.region_left);
             self.ration();
         }

@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 use std::rc::Weak;
+use std::sync::mpsc::Receiver;
 
 use super::arena::Arena;
-use super::compiler::{Compiled, Compiler, Host, Job};
+use super::compiler::{Compiled, Compiler, Job};
 use super::region::{Region, Scope};
 use super::sites::Site;
 use super::stubs::Stubs;
@@ -14,6 +15,8 @@ use crate::interpreter::{BlockId, Pause};
 
 /// A block is worth compiling after this many arrivals, if nothing hotter is waiting.
 const HOT: u32 = 512;
+/// With one core, the guest waits while the compiler works. That pays only after this many.
+const HOT_ON_ONE_CORE: u32 = 4 * HOT;
 /// Once it is, the compiler is looked after at every so many more.
 const POLL_INTERVAL: u32 = 64;
 /// Four samples make a region hot again. Each further version takes twice as many.
@@ -25,18 +28,27 @@ const MAX_JOBS: usize = 2;
 pub struct Workshop {
     compiler: Compiler,
     arena: Arena,
+    /// Zero until they are installed. Nothing is compiled before that.
     stubs_size: usize,
+    least_heat: u32,
     /// The block caches that the jobs under way belong to.
     owners: VecDeque<Weak<()>>,
     epoch: u64,
 }
 
 impl Workshop {
-    fn open(context: u64) -> Option<(Workshop, Stubs)> {
-        let (host, mut arena, mut context) = (Host::detect(context)?, Arena::new()?, cranelift_codegen::Context::new());
-        let stubs = Stubs::build(&host, |function| arena.add(&host.compile(&mut context, function, false)?))?;
-        let compiler = Compiler::spawn(host)?;
-        Some((Workshop { compiler, stubs_size: arena.used(), arena, owners: VecDeque::new(), epoch: 0 }, stubs))
+    fn open(context: u64) -> Option<Workshop> {
+        let least_heat =
+            if std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1) { HOT_ON_ONE_CORE } else { 0 };
+        let (arena, compiler) = (Arena::new()?, Compiler::spawn(context)?);
+        Some(Workshop { compiler, arena, stubs_size: 0, least_heat, owners: VecDeque::new(), epoch: 0 })
+    }
+
+    /// Installs the stubs if they have just been compiled, or if `waiting`, as soon as they are.
+    fn receive_stubs(&mut self, waiting: bool) -> Option<Stubs> {
+        let stubs = Stubs::install(&receive(&self.compiler.stubs, waiting)?, &mut self.arena)?;
+        self.stubs_size = self.arena.used();
+        Some(stubs)
     }
 
     /// Gives up all regions, and those that are under way.
@@ -44,6 +56,10 @@ impl Workshop {
         self.arena.truncate(self.stubs_size);
         self.epoch += 1;
     }
+}
+
+fn receive<T>(messages: &Receiver<T>, waiting: bool) -> Option<T> {
+    if waiting { messages.recv().ok() } else { messages.try_recv().ok() }
 }
 
 impl Context {
@@ -84,17 +100,22 @@ impl Context {
     #[cold]
     fn propose(&mut self, id: BlockId, is_hotter: bool) {
         if self.jit.workshop.is_none() && !std::mem::replace(&mut self.jit.has_tried, true) {
-            (self.jit.workshop, self.exchange.stubs) =
-                Workshop::open(std::ptr::from_mut(self).expose_provenance() as u64)
-                    .map_or_else(Default::default, |(shop, stubs)| (Some(shop), stubs));
+            self.jit.workshop = Workshop::open(std::ptr::from_mut(self).expose_provenance() as u64);
         }
+        let Some(shop) = &mut self.jit.workshop else { return };
+        if shop.stubs_size == 0 {
+            self.exchange.stubs = shop.receive_stubs(self.jit.is_eager).unwrap_or_default();
+        }
+        let (is_ready, least_heat) = (shop.stubs_size > 0, if self.jit.is_eager { 0 } else { shop.least_heat });
         let translations = &mut self.jit.translations;
         translations.unlinked = self.exchange.stubs.arrive;
-        if is_hotter {
-            translations.candidates.push((self.interpreter.blocks[id].heat.get(), id));
+        let heat = self.interpreter.blocks[id].heat.get();
+        if is_hotter && heat >= least_heat {
+            translations.candidates.push((heat, id));
         }
         self.collect(false);
-        while self.jit.workshop.as_ref().is_some_and(|shop| shop.owners.len() < MAX_JOBS)
+        while is_ready
+            && self.jit.workshop.as_ref().is_some_and(|shop| shop.owners.len() < MAX_JOBS)
             && let Some(entry) = self.take_hottest()
         {
             self.submit(entry);
@@ -139,12 +160,8 @@ impl Context {
     /// Installs what the compiler has finished, or if `waiting`, all that it was given.
     fn collect(&mut self, waiting: bool) {
         while let Some(shop) = self.jit.workshop.as_mut().filter(|shop| !shop.owners.is_empty()) {
-            let results = &shop.compiler.results;
-            let result = if waiting {
-                Some(results.recv().expect("the compiler thread is running"))
-            } else {
-                results.try_recv().ok()
-            };
+            let result = receive(&shop.compiler.results, waiting);
+            assert!(result.is_some() || !waiting, "the compiler thread is running");
             let Some((compiled, owner)) = result.and_then(|compiled| Some((compiled, shop.owners.pop_front()?))) else {
                 return;
             };

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::region::Floats;
 use super::{Context, PAUSED};
 use crate::float::sse::{self, Operation};
 use crate::interpreter::{BlockId, Decoded, Pause, quotient};
@@ -11,6 +12,9 @@ use crate::{ADDRESS_LIMIT, Access};
 
 /// A check that misses this often is compiled differently the next time.
 const MISSES_TOLERATED: u32 = 32;
+
+/// A retreat takes about as long as this many misses.
+const RETREAT_COST: u32 = 32;
 
 pub enum Site {
     /// Belongs to no installed region.
@@ -24,14 +28,13 @@ pub enum Site {
     Float(Operation),
     /// The observer's buffers are full.
     Drain,
-    /// The region that starts at this block has found that `mxcsr` is not in its plain mode.
-    OddMode {
+    /// The region that starts at this block has expected too much of floating point, so many times.
+    Surprise {
         entry: BlockId,
+        lesson: Floats,
+        count: u32,
     },
-    Interpret {
-        ops: Box<[Decoded]>,
-        unpaid: i64,
-    },
+    Interpret(Box<[Decoded]>),
 }
 
 /// One check, and the accesses that it covers.
@@ -69,7 +72,7 @@ pub enum Lookup {
     Slot,
     /// The same, but it is kept however often threads take turns with it.
     Stack,
-    /// The base is fixed, so the slot need only say whether it passes, and where it is on the host.
+    /// The base is fixed, so the slot need only say where it is on the host. That is zero unless it passes.
     Constant,
     /// In the interpreter's table.
     Table,
@@ -109,24 +112,28 @@ pub extern "C" fn assist(context: &mut Context) {
             core.recorder.drain_if_full();
             true
         }
-        Site::OddMode { entry } => {
-            context.jit.translations.profile(entry).has_met_odd_mode = true;
-            context.blame(entry, site, MISSES_TOLERATED)
+        Site::Surprise { entry, lesson, ref mut count } => {
+            *count = count.wrapping_add(1);
+            if count.is_multiple_of(MISSES_TOLERATED) {
+                let known = &mut context.jit.translations.profile(entry).floats;
+                *known = lesson.max(*known);
+                context.blame(entry, site, MISSES_TOLERATED * RETREAT_COST);
+            }
+            false
         }
-        Site::Unused | Site::Interpret { .. } => false,
+        Site::Unused | Site::Interpret(_) => false,
     };
 }
 
 /// Runs instructions that are not compiled. Returns [`PAUSED`] unless the next one follows.
 pub extern "C" fn interpret_some(context: &mut Context, site: usize) -> u64 {
     let core = &mut context.interpreter.core;
-    let Site::Interpret { ops, unpaid } = &context.jit.sites[site] else { return PAUSED };
-    core.budget -= unpaid;
-    if !ops.iter().all(|op| core.run_alone(op) && core.registers.rip == op.instruction.next) {
+    let Site::Interpret(ops) = &context.jit.sites[site] else { return PAUSED };
+    // Only the last can go on elsewhere.
+    if !core.run_all(ops) || ops.last().is_some_and(|last| core.registers.rip != last.instruction.next) {
         core.pause.get_or_insert(Pause::Check);
         return PAUSED;
     }
-    core.budget += unpaid + ops.len() as i64;
     context.revoke_slots();
     0
 }
@@ -198,7 +205,7 @@ impl Context {
                 CachedRange { start, length: slot.length + (offsets.end - offsets.start) as u64 - 1, offset: 0 };
             debug_assert!(start + covered.length <= ADDRESS_LIMIT);
             if revoked.clone().any(|range| covered.overlaps(range)) {
-                slot.length = 0;
+                *slot = CachedRange::default();
             }
             slot.length != 0
         });

@@ -6,10 +6,11 @@ use std::rc::{Rc, Weak};
 
 use rustc_hash::FxHashMap;
 
+use super::region::Floats;
 use super::sites::Habit;
 use crate::interpreter::{BlockCache, BlockId};
 
-pub const JUMP_TABLE_SIZE: usize = 8192;
+pub const JUMP_TABLE_SIZE: usize = 1 << 15;
 const MAX_TARGETS: usize = 512;
 
 /// The host address of a region's function.
@@ -28,8 +29,8 @@ pub struct Profile {
     pub versions: u8,
     /// Whether the present one has checks that keep missing.
     pub has_bad_habits: bool,
-    /// Whether a region from here has found `mxcsr` in a mode that it did not expect.
-    pub has_met_odd_mode: bool,
+    /// The most that a region from here may still expect.
+    pub floats: Floats,
     /// Whether the host could not compile the region that starts here.
     pub has_failed: bool,
     /// How many regions that contain the block are being compiled.
@@ -39,7 +40,7 @@ pub struct Profile {
 }
 
 /// Compiled code looks up computed targets in a table of these.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct JumpEntry {
     pub address: u64,
@@ -58,7 +59,7 @@ pub struct Translations {
     /// The identity of the block cache whose ids these are.
     owner: Weak<()>,
     profiles: FxHashMap<BlockId, Profile>,
-    /// Where each block's indirect jump went, and about how often.
+    /// Where each block's indirect jump or call went, and about how often.
     targets: FxHashMap<BlockId, Vec<(u64, u32)>>,
     /// The entries of the regions that contain each block.
     dependents: FxHashMap<BlockId, Vec<BlockId>>,
@@ -129,7 +130,9 @@ impl Translations {
 
     pub fn jump_table_address(&mut self) -> u64 {
         if self.jump_table.is_empty() {
-            self.jump_table = vec![Cell::new(JumpEntry::VACANT); JUMP_TABLE_SIZE].into();
+            // Zeros cost nothing until they are touched, and only address zero could mistake them for its entry.
+            self.jump_table = bytemuck::zeroed_slice_box(JUMP_TABLE_SIZE);
+            self.set_jump_entry(0, 0);
         }
         self.jump_table.as_ptr().expose_provenance() as u64
     }

@@ -49,17 +49,37 @@ impl AddressSpace {
         self.copy_in(address, bytes)
     }
 
-    /// Fills as much of `buffer` as is executable. Returns how much that is, and the fault after it.
-    pub(crate) fn fetch(&self, address: u64, buffer: &mut [u8]) -> (usize, Option<MemoryFault>) {
-        let fault = self.check(address, buffer.len() as u64, Access::Execute).err();
-        let length = fault.map_or(buffer.len(), |fault| (fault.address - address) as usize);
-        self.copy_out(address, &mut buffer[..length]);
-        (length, fault)
+    /// As many of `size` bytes as are executable, and the fault after them. They are copied only if they span regions.
+    pub(crate) fn fetch<'a>(
+        &'a self,
+        address: u64,
+        size: usize,
+        spare: &'a mut Vec<u8>,
+    ) -> (&'a [u8], Option<MemoryFault>) {
+        if let Some(Region { end, rights, backing: Some(backing), .. }) = self.region_at(address)
+            && rights.allow(Access::Execute)
+            && size as u64 <= end - address
+        {
+            // SAFETY: the bytes lie in the block. Nothing changes either while the one thread decodes them.
+            return (
+                unsafe { std::slice::from_raw_parts(backing.pointer(&(address..address + size as u64)), size) },
+                None,
+            );
+        }
+        let fault = self.check(address, size as u64, Access::Execute).err();
+        spare.resize(fault.map_or(size, |fault| (fault.address - address) as usize), 0);
+        self.copy_out(address, spare);
+        (spare, fault)
     }
 
     /// Arranges that changing the instructions in `code` is recorded in `code_changes`. Returns false
     /// if that is impossible, because they can be changed through another mapping.
     pub(crate) fn watch_code(&mut self, code: Range<u64>) -> bool {
+        let is_fixed =
+            |region: &Region| code.end <= region.end && !region.rights.contains(Rights::WRITE) && !region.is_shared();
+        if self.region_at(code.start).is_some_and(is_fixed) {
+            return true;
+        }
         if self.regions_in(code.clone()).any(Region::is_shared) {
             return false;
         }

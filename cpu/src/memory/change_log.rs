@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::rc::{Rc, Weak};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// A cache that has missed more changes than this starts afresh.
 const REMEMBERED: usize = 64;
@@ -10,18 +10,24 @@ const REMEMBERED: usize = 64;
 static EVERYTHING: Range<u64> = 0..u64::MAX;
 
 /// The latest changes to an address space.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct ChangeLog {
-    identity: Rc<()>,
-    count: u64,
+    end: Bookmark,
     latest: VecDeque<Range<u64>>,
 }
 
-/// How far a cache has read a [`ChangeLog`].
-#[derive(Debug, Default)]
+/// How far a cache has read a [`ChangeLog`]. The default belongs to no log.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Bookmark {
-    identity: Weak<()>,
+    log: u64,
     count: u64,
+}
+
+impl Default for ChangeLog {
+    fn default() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        ChangeLog { end: Bookmark { log: NEXT.fetch_add(1, Ordering::Relaxed), count: 0 }, latest: VecDeque::new() }
+    }
 }
 
 impl ChangeLog {
@@ -30,24 +36,21 @@ impl ChangeLog {
             self.latest.pop_front();
         }
         self.latest.push_back(range);
-        self.count += 1;
+        self.end.count += 1;
     }
 
     pub fn bookmark(&self) -> Bookmark {
-        Bookmark { identity: Rc::downgrade(&self.identity), count: self.count }
+        self.end
     }
 
-    fn issued(&self, bookmark: &Bookmark) -> bool {
-        bookmark.identity.as_ptr() == Rc::as_ptr(&self.identity)
-    }
-
+    #[inline]
     pub fn is_read(&self, bookmark: &Bookmark) -> bool {
-        self.issued(bookmark) && bookmark.count == self.count
+        *bookmark == self.end
     }
 
     /// The changes after `bookmark`. If they are not all known, that is one change of everything.
     pub fn since(&self, bookmark: &Bookmark) -> impl Iterator<Item = &Range<u64>> + Clone + use<'_> {
-        let missed = self.count.checked_sub(bookmark.count).filter(|_| self.issued(bookmark));
+        let missed = self.end.count.checked_sub(bookmark.count).filter(|_| bookmark.log == self.end.log);
         let seen = missed.and_then(|missed| (self.latest.len() as u64).checked_sub(missed));
         self.latest.iter().skip(seen.unwrap_or(u64::MAX) as usize).chain(seen.is_none().then_some(&EVERYTHING))
     }

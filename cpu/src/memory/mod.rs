@@ -9,6 +9,7 @@ mod change_log;
 mod code_history;
 mod file_bytes;
 mod host_pages;
+mod lazy_box;
 #[cfg(not(unix))]
 mod no_mappings;
 mod range_cache;
@@ -21,7 +22,8 @@ pub(crate) use change_log::Bookmark;
 pub(crate) use code_history::CodeVersion;
 pub use file_bytes::FileBytes;
 pub(crate) use host_pages::{HOST_GRANULE, HostPages};
-pub(crate) use range_cache::{CachedRange, PAGE_TABLE_SIZE, RangeCache, TableEntry};
+pub(crate) use lazy_box::LazyBox;
+pub(crate) use range_cache::{CachedRange, PAGE_TABLE_SIZE, REACHES, RangeCache, TableEntry};
 pub use region::Region;
 pub use space::{AddressSpace, Contents};
 pub use watch::{Touch, Watch};

@@ -7,10 +7,12 @@ use super::backing::{Backing, SharedMemory};
 use super::{FileBytes, PAGE_SIZE, Rights, page_of};
 
 /// The least by which the written part of a region grows.
-const WRITTEN_STEP: u64 = 16 * PAGE_SIZE;
+const WRITTEN_STEP: u64 = 4 * PAGE_SIZE;
 const HUGE_PAGE: u64 = 2 << 20;
 /// Bounds the memory that huge pages can waste on a guest that writes sparsely.
 const HUGE_ALLOWANCE: u64 = 96 << 20;
+/// Beyond that, a part gets them if it has been written densely so far, and grows to at most so many times its size.
+const MOST_GROWTH: u64 = 3;
 
 pub(super) const HUGE_SIZES: Range<u64> = HUGE_PAGE..HUGE_ALLOWANCE;
 
@@ -64,17 +66,32 @@ impl Region {
         if !self.written.contains(&address) {
             let slack = WRITTEN_STEP.max(self.written.end - self.written.start);
             let around = page_of(address).saturating_sub(slack)..page_of(address) + slack;
-            let before = self.written.end - self.written.start;
-            self.written = hull(&self.written, &overlap(&around, &(self.start..self.end)));
-            let size = self.written.end - self.written.start;
-            if let Some(backing) =
-                self.backing.as_ref().filter(|_| size >= HUGE_PAGE && *huge_bytes + size - before <= HUGE_ALLOWANCE)
+            let widened = hull(&self.written, &overlap(&around, &(self.start..self.end)));
+            let (before, size) = (self.written.end - self.written.start, widened.end - widened.start);
+            let is_allowed = *huge_bytes + size - before <= HUGE_ALLOWANCE;
+            if let Some(backing) = self.backing.as_ref().filter(|_| size >= HUGE_PAGE)
+                && (is_allowed || size <= MOST_GROWTH * before && self.is_densely_written(backing))
             {
-                *huge_bytes += size - before;
-                let whole = backing.offsets(&self.written);
-                backing.host_pages().into_iter().for_each(|pages| pages.prefer_huge_pages(whole.clone()));
+                *huge_bytes += if is_allowed { size - before } else { 0 };
+                backing.host_pages().into_iter().for_each(|pages| pages.prefer_huge_pages(backing.offsets(&widened)));
             }
+            self.written = widened;
         }
+    }
+
+    /// Whether most of some pages, spread irregularly over the written part, hold more than zeros.
+    fn is_densely_written(&self, backing: &Backing) -> bool {
+        const SAMPLES: u64 = 16;
+        let pages = (self.written.end - self.written.start) / PAGE_SIZE;
+        let is_used = |&sample: &u64| {
+            let mut page = [0; PAGE_SIZE as usize];
+            backing.read(
+                self.written.start + (sample.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20) % pages * PAGE_SIZE,
+                &mut page,
+            );
+            page != [0; PAGE_SIZE as usize]
+        };
+        (1..=SAMPLES).filter(is_used).count() as u64 > SAMPLES / 2
     }
 
     /// Keeps the pages below `address` and returns the rest.

@@ -28,6 +28,9 @@ pub type IntOf<M> = Int<<M as Machine>::Bits>;
 /// A vector of up to 256 bits, as its low and high halves.
 pub type Halves<M> = [<M as Machine>::Vector; 2];
 
+/// Combines a vector with another, in a way that is too long to spell out in the other operations.
+pub type Helper = extern "C" fn(&mut [u8; 16], &[u8; 16]);
+
 /// The state that instructions act on.
 ///
 /// Faults are exact because of one rule: an instruction changes no register or flag until its last
@@ -70,6 +73,7 @@ pub trait Machine {
     fn require_writable(&mut self, address: IntOf<Self>, size: usize) -> Step;
     /// The quotient of `high:low` and `divisor`, all of 64 bits.
     fn divide(&mut self, signed: bool, high: IntOf<Self>, low: IntOf<Self>, divisor: IntOf<Self>) -> Step<IntOf<Self>>;
+    fn compute(&mut self, helper: Helper, state: Self::Vector, operand: Self::Vector) -> Self::Vector;
     /// Computes without trapping. Bits of the result beyond the operation's lanes must not be used.
     fn float(&mut self, operation: Operation, inputs: [Self::Vector; 3]) -> Self::Vector;
     /// Records the exceptions of this instruction's `float` operations, and traps if one is unmasked.

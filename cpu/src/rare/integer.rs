@@ -85,3 +85,22 @@ pub fn compare_and_exchange_pair(cpu: &mut Cpu, i: &Instruction, width: Width) -
     cpu.registers.flags.set(Flag::Zero, found == expected);
     Ok(())
 }
+
+/// The effect of each byte on the remainder, for Castagnoli's polynomial.
+const CRC_TABLE: [u32; 256] = {
+    let mut table = [0; 256];
+    let mut step = 0;
+    while step < 256 * 8 {
+        let value = if step % 8 == 0 { step as u32 / 8 } else { table[step / 8] };
+        table[step / 8] = (value >> 1) ^ ((value & 1) * 0x82f6_3b78);
+        step += 1;
+    }
+    table
+};
+
+pub fn checksum(cpu: &mut Cpu, i: &Instruction) -> Step {
+    let (previous, data) = (read(cpu, i, 0)?, read(cpu, i, 1)?);
+    let bytes = &data.bits.to_le_bytes()[..data.width.bytes()];
+    let sum = bytes.iter().fold(previous.bits as u32, |sum, &byte| sum >> 8 ^ CRC_TABLE[usize::from(sum as u8 ^ byte)]);
+    write(cpu, i, 0, previous.like(sum.into()))
+}

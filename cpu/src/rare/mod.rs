@@ -1,6 +1,5 @@
 //! Instructions that exist only for the interpreter. Compiled code calls it for them.
 
-mod crypto;
 mod integer;
 mod masked;
 mod segments;
@@ -88,6 +87,7 @@ rare_meanings! { general(i):
     Xlatb => integer::translate;
     Rcl => integer::rotate_through_carry(Binary::RotateLeft);
     Rcr => integer::rotate_through_carry(Binary::RotateRight);
+    Crc32 => integer::checksum;
     Pdep => integer::deposit;
     Pext => integer::extract;
     Cmpxchg8b => integer::compare_and_exchange_pair(Width::Dword);
@@ -119,13 +119,4 @@ rare_meanings! { general(i):
     Pcmpestrm64 | Vpcmpestrm64 => text::compare_to_mask(Some(Width::Qword));
     Mpsadbw | Vmpsadbw => text::sliding_distances;
     Phminposuw | Vphminposuw => text::find_minimum;
-
-    Crc32 => crypto::checksum;
-    Pclmulqdq | Vpclmulqdq => crypto::multiply_without_carries;
-    Aesenc | Vaesenc => crypto::round(crypto::encrypt);
-    Aesenclast | Vaesenclast => crypto::round(crypto::encrypt_last);
-    Aesdec | Vaesdec => crypto::round(crypto::decrypt);
-    Aesdeclast | Vaesdeclast => crypto::round(crypto::decrypt_last);
-    Aesimc | Vaesimc => crypto::unmix_key;
-    Aeskeygenassist | Vaeskeygenassist => crypto::expand_key;
 }

@@ -5,10 +5,14 @@ use crate::Access;
 use crate::Register::{self, Rax, Rcx, Rdi, Rsi};
 use crate::instruction::{Instruction, Place, Repeat};
 use crate::interpreter::Cpu;
+use crate::memory::CachedRange;
 use crate::observer::ITERATIONS_AT_ONCE;
 use crate::ops::{Cause, Condition, FlagUpdate, Int, Machine, Step, Width};
 use crate::registers::flags::DIRECTION;
 use crate::semantics::operands::{in_segment, read_register, write_register};
+
+/// Multiplying by one of these fills 64 bits with copies of 8, 16, 32 or 64.
+const REPEATERS: [u64; 4] = [u64::MAX / 0xff, u64::MAX / 0xffff, u64::MAX / 0xffff_ffff, 1];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -27,6 +31,7 @@ struct Walk<'a, 'b> {
     width: Width,
 }
 
+#[inline(always)]
 pub fn repeat(cpu: &mut Cpu, i: &Instruction, kind: Kind) -> Step {
     let width = i.operands[usize::from(i.operands[0].place != Place::Memory)].width;
     let mut walk = Walk { cpu, i, kind, width };
@@ -80,7 +85,14 @@ impl Walk<'_, '_> {
         self.cpu.registers.flags.control & DIRECTION != 0
     }
 
+    /// The copy lets the usual path keep its own fields in the host's registers.
+    #[inline(always)]
     fn once(&mut self) -> Step {
+        Walk { cpu: self.cpu, ..*self }.step()
+    }
+
+    #[inline(never)]
+    fn step(mut self) -> Step {
         let (source, destination) = (self.source(), self.destination());
         let other = match self.kind {
             Kind::Scan | Kind::Compare => Some(self.cpu.load(destination, self.width, Access::Read)?),
@@ -113,15 +125,19 @@ impl Walk<'_, '_> {
     }
 
     /// Copies or fills up to `limit` elements in one go, if that has the same effect. Returns how many.
+    #[inline(always)]
     fn in_bulk(&mut self, limit: u64) -> Option<u64> {
         if !matches!(self.kind, Kind::Move | Kind::Store) || self.is_backwards() || self.i.memory.narrow {
             return None;
         }
         let (size, is_observed) = (self.width.bytes(), self.cpu.recorder.is_on);
         let reach = |cpu: &mut Cpu, address: u64, access| {
-            let range =
-                cpu.ranges.get(address, size as u64, access).copied().or_else(|| cpu.direct(address, size, access))?;
-            Some((range.host(address), (range.start + range.length - address) >> size.ilog2()))
+            let extent =
+                |range: CachedRange| (range.host(address), (range.start + range.length - address) >> size.ilog2());
+            cpu.ranges
+                .get(address, size as u64, access)
+                .map(extent)
+                .or_else(|| cpu.direct(address, size, access).map(extent))
         };
         let (source, destination) = (self.source().bits, self.destination().bits);
         let (target, room) = reach(self.cpu, destination, Access::Write)?;
@@ -136,10 +152,11 @@ impl Walk<'_, '_> {
         } else {
             // SAFETY: the range was just checked and holds `count` elements, and nothing else refers to it now.
             let bytes = unsafe { std::slice::from_raw_parts_mut(target, count as usize * size) };
-            let pattern: [u8; 8] = std::array::from_fn(|byte| self.cpu.registers[Rax].to_le_bytes()[byte & (size - 1)]);
+            let pattern =
+                ((self.cpu.registers[Rax] & self.width.mask()) * REPEATERS[size.ilog2() as usize]).to_le_bytes();
             let (words, rest) = bytes.as_chunks_mut();
             words.fill(pattern);
-            rest.copy_from_slice(&pattern[..rest.len()]);
+            rest.iter_mut().zip(pattern).for_each(|(byte, value)| *byte = value);
         }
         if is_observed {
             self.cpu.recorder.copy((self.kind == Kind::Move).then_some(source), destination, size, count as usize);

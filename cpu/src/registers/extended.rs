@@ -29,7 +29,7 @@ impl Registers {
         let mut put = |at: usize, bytes: &[u8]| image[at..at + bytes.len()].copy_from_slice(bytes);
         put(0, &self.x87.control.to_le_bytes());
         put(2, &self.x87.status_word().to_le_bytes());
-        put(4, &[self.x87.occupied]);
+        put(4, &[self.x87.occupied as u8]);
         put(MXCSR_AT, &self.mxcsr.to_le_bytes());
         put(MXCSR_AT + 4, &MXCSR_BITS.to_le_bytes());
         put(LEGACY_STATE_SIZE, &[part::ALL]);
@@ -66,7 +66,7 @@ impl Registers {
         if present & part::X87 != 0 {
             self.x87.set_control_word(field(0) as u16);
             self.x87.set_status_word(field(2) as u16);
-            self.x87.occupied = image[4];
+            self.x87.occupied = image[4].into();
             for depth in 0..8 {
                 self.x87.physical[self.x87.number(depth)] = field(STACK_AT + 16 * usize::from(depth)) << 48 >> 48;
             }

@@ -60,7 +60,10 @@ impl Flags {
                 let keeps_carry = matches!(update, FlagUpdate::AllButCarry(_));
                 let carry = if keeps_carry { OVERRIDDEN | self.condition(Condition::Below).bits as u8 } else { 0 };
                 (self.cause, self.width, self.carry, self.overflow) = (cause, left.width, carry, 0);
-                (self.left, self.right) = (left.bits, right.bits);
+                self.left = left.bits;
+                if cause != Cause::Logic {
+                    self.right = right.bits;
+                }
             }
             FlagUpdate::Carry(value) => self.carry = OVERRIDDEN | value.bits as u8,
             FlagUpdate::Overflow(value) => self.overflow = OVERRIDDEN | value.bits as u8,
@@ -80,6 +83,7 @@ impl Flags {
         Outcome { cause: Cause::Subtract, left: at_top(self.left), right: at_top(right) }.condition(condition)
     }
 
+    #[cold]
     #[inline(never)]
     fn rare_condition(&self, condition: Condition) -> u64 {
         condition

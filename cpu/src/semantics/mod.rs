@@ -70,6 +70,8 @@ pub enum Forms {
     Scalar(u8),
     /// Whole vectors, as SSE and AVX2 combine them.
     Lanes,
+    /// Two vector registers, and an immediate.
+    Shuffle,
     /// A register, and a vector register.
     Signs,
 }

@@ -4,6 +4,7 @@
 //! their name. `MINI64_RECORD=1` rewrites `recorded.txt` from the real processor.
 
 mod case;
+mod chains;
 mod defined;
 mod emulated;
 mod encodings;

@@ -10,11 +10,12 @@ use cranelift_codegen::ir::types::{I8X16, I64};
 
 use super::Emitter;
 use super::ir::{MEMORY, Symbol, emit};
-use super::state::{Cell, Content};
+use super::state::Content;
 use crate::instruction::Instruction;
 use crate::jit::Context;
+use crate::jit::cell::Cell;
 use crate::jit::sites::Site;
-use crate::observer::{ACCESSES_PER_INSTRUCTION, TAG_SHIFT};
+use crate::observer::ACCESSES_PER_INSTRUCTION;
 use crate::ops::{Int, Width};
 use crate::{BranchKind, MemoryUse, Turn, TurnKind};
 
@@ -33,7 +34,7 @@ impl<'a> Emitter<'a> {
 
     pub fn record_access(&mut self, address: Int<Symbol<'a>>, size: usize, is_store: bool) {
         if self.region.is_observed {
-            let record = address + (MemoryUse::tag(size, is_store) << TAG_SHIFT);
+            let record = address + MemoryUse::at_zero(size, is_store);
             self.write_record(Cell::NextAccess, self.recorded_accesses * size_of::<MemoryUse>(), record.value());
             self.recorded_accesses += 1;
         }
@@ -64,7 +65,7 @@ impl<'a> Emitter<'a> {
                 self.write_record(Cell::NextTurn, offset_of!(Turn, target), target.value());
             }
         }
-        let countdown = self.int(Cell::Budget) - self.path.unpaid as u64;
+        let countdown = self.path.budget;
         for (offset, value) in
             [(offset_of!(Turn, countdown), countdown), (offset_of!(Turn, next_access), self.int(Cell::NextAccess))]
         {
@@ -80,13 +81,13 @@ impl<'a> Emitter<'a> {
         }
         let (ir, buffers) = (self.ir, [Cell::NextAccess, Cell::NextTurn]);
         let positions = buffers.map(|buffer| self.int(buffer).value());
-        let limit = ir.int(self.field(I64, offset_of!(Context, interpreter.core.recorder.limit)));
+        let limit = ir.int(self.ir.field(I64, offset_of!(Context, interpreter.core.recorder.limit)));
         let (done, full) = (ir.next_block(), ir.cold_block());
         ir.branch((ir.int(positions[0]) + ir.int(positions[1])).below(limit).value(), (done, &positions), (full, &[]));
         ir.block.set(full);
-        buffers.iter().zip(positions).for_each(|(buffer, position)| self.set_field(buffer.offset(), position));
+        buffers.iter().zip(positions).for_each(|(buffer, position)| self.ir.set_field(buffer.offset(), position));
         self.assist(Site::Drain);
-        ir.jump(done, &buffers.map(|buffer| self.field(I64, buffer.offset())));
+        ir.jump(done, &buffers.map(|buffer| self.ir.field(I64, buffer.offset())));
         ir.block.set(done);
         buffers.into_iter().for_each(|buffer| self.set(buffer, Content::Int(ir.int(ir.parameter(done, I64)))));
         // What the observer has heard cannot be taken back.

@@ -10,22 +10,24 @@ use cranelift_codegen::ir::{Block, Value};
 
 use rustc_hash::FxHashMap;
 
-use super::Emitter;
 use super::ir::{MEMORY, Symbol, emit};
-use super::state::{Cell, Path};
+use super::{Emitter, LONGEST_UNCHECKED};
 use crate::interpreter::Decoded;
+use crate::jit::Context;
+use crate::jit::cell::Cell;
 use crate::jit::sites::{Site, interpret_some};
-use crate::jit::stubs::{assistant_signature, helper_signature, region_signature};
+use crate::jit::stubs::{BUDGET, assistant_signature, region_signature, signature};
 use crate::jit::translations::{JUMP_TABLE_SIZE, JumpEntry};
-use crate::jit::{Context, PAUSED};
 use crate::ops::{Comparison, Int, Width};
 
 /// Blocks that all exits of a kind share, since each epilogue is long.
 #[derive(Default)]
 pub struct SharedExits {
-    /// For each frame. Takes the code to run, the guest address, and the unpaid count.
+    /// For each frame. Takes the code to run, the guest address, and the budget.
     leave: FxHashMap<usize, Block>,
-    /// Takes the value to return.
+    /// For each frame. Takes the guest address and the budget.
+    resume: FxHashMap<usize, Block>,
+    /// Takes the values to return.
     pass_up: Option<Block>,
 }
 
@@ -43,10 +45,10 @@ impl<'a> Emitter<'a> {
 
     /// Arguments would tie values to certain registers, so everything goes through the exchange.
     pub fn call_assistant(&self, site: usize) -> Value {
-        self.set_field(offset_of!(Context, exchange.site), self.ir.number(site as u64));
-        let assistant = self.field(I64, offset_of!(Context, exchange.stubs.assist));
+        self.ir.set_field(offset_of!(Context, exchange.site), self.ir.number(site as u64));
+        let assistant = self.ir.field(I64, offset_of!(Context, exchange.stubs.assist));
         self.ir.call(assistant_signature(), assistant, &[]);
-        self.field(I8, offset_of!(Context, exchange.answer))
+        self.ir.field(I8, offset_of!(Context, exchange.answer))
     }
 
     fn publish(&mut self) {
@@ -57,51 +59,55 @@ impl<'a> Emitter<'a> {
     /// Has the interpreter run instructions that are not compiled.
     pub fn interpret(&mut self, ops: &[Decoded]) {
         self.publish();
-        let (ir, unpaid) = (self.ir, self.path.unpaid);
-        let site = self.add_site(Site::Interpret { ops: ops.into(), unpaid });
+        let (ir, site) = (self.ir, self.add_site(Site::Interpret(ops.into())));
+        self.ir.set_field(BUDGET, self.path.budget.value());
         let helper = ir.number(interpret_some as *const () as u64);
         let result =
-            ir.call(helper_signature(self.host.convention, 2), helper, &[ir.context(), ir.number(site as u64)]);
-        self.pass_up_unless(ir.int(result.unwrap_or(helper)), |result| result.differs(PAUSED));
-        self.path = Path::starting(None, self.path.frame, unpaid + ops.len() as i64, self.stack_depth().unwrap_or(0));
+            ir.call(signature(self.host.convention, 2, 1), helper, &[ir.address_of(0), ir.number(site as u64)])[0];
+        let budget = self.ir.field(I64, BUDGET);
+        self.pass_up_unless(ir.int(result).equals(0), [result, budget]);
+        self.path = self.path.after_call(ir.int(budget), self.stack_depth().unwrap_or(0));
     }
 
     pub fn call(&mut self, target: Int<Symbol<'a>>, return_address: u64) {
-        self.pay(0);
         self.publish();
         let code = self.code_at(target, offset_of!(Context, exchange.stubs.arrive));
         self.call_code(code, target.value(), return_address);
     }
 
     fn call_code(&mut self, code: Value, address: Value, return_address: u64) {
-        let result = self.ir.call(region_signature(), code, &[address]);
-        self.pass_up_unless(self.ir.int(result.unwrap_or(code)), |result| result.equals(return_address));
-        self.path = Path::starting(None, self.path.frame, 0, self.stack_depth().map_or(0, |depth| depth + 8));
+        let ir = self.ir;
+        let results = ir.call(region_signature(), code, &[address, self.path.budget.value()]);
+        self.pass_up_unless(ir.int(results[0]).equals(return_address), [results[0], results[1]]);
+        self.path = self.path.after_call(ir.int(results[1]), self.stack_depth().map_or(0, |depth| depth + 8));
     }
 
-    fn pass_up_unless(&mut self, result: Int<Symbol<'a>>, is_expected: impl Fn(Int<Symbol<'a>>) -> Int<Symbol<'a>>) {
-        let block = self.exits.pass_up.unwrap_or_else(|| {
-            let block = self.ir.cold_block();
-            self.aside(block, Path::default(), |emitter| {
-                emit!(emitter.ir, return_(&[emitter.ir.parameter(block, I64)]))
-            });
-            block
-        });
+    fn pass_up_unless(&mut self, is_expected: Int<Symbol<'a>>, results: [Value; 2]) {
+        let ir = self.ir;
+        let block =
+            self.exits.pass_up.unwrap_or_else(|| self.share(|_, results: [_; 2]| _ = emit!(ir, return_(&results))));
         self.exits.pass_up = Some(block);
-        self.ir.guard(is_expected(result).value(), block, &[result.value()]);
+        ir.guard(is_expected.value(), block, &results);
+    }
+
+    /// A cold block with parameters, for many exits to jump to.
+    fn share<const N: usize>(&mut self, fill: impl FnOnce(&mut Self, [Value; N])) -> Block {
+        let block = self.ir.cold_block();
+        let parameters = [I64; N].map(|kind| self.ir.parameter(block, kind));
+        self.aside(block, self.path.blank(), |emitter| fill(emitter, parameters));
+        block
     }
 
     pub fn return_to(&mut self, target: Int<Symbol<'a>>) {
-        self.pay(0);
         self.publish();
-        emit!(self.ir, return_(&[target.value()]));
+        emit!(self.ir, return_(&[target.value(), self.path.budget.value()]));
     }
 
     /// Jumps to code outside the region.
     pub fn leave_for(&mut self, target: Int<Symbol<'a>>) {
         if target.known().is_none() {
             let origin = self.ir.constant(Width::Dword, self.region.nodes[self.node].block.0.into());
-            self.set_field(offset_of!(Context, exchange.jump_origin), origin.value());
+            self.ir.set_field(offset_of!(Context, exchange.jump_origin), origin.value());
         }
         self.publish();
         let code = self.code_at(target, offset_of!(Context, exchange.stubs.arrive_by_jump));
@@ -114,7 +120,17 @@ impl<'a> Emitter<'a> {
             Some(address) => self.ir.number(address),
             None => self.int(Cell::Target).value(),
         };
-        self.hand_over(self.field(I64, offset_of!(Context, exchange.stubs.resume)), address);
+        let frame = self.path.frame;
+        let block = self.exits.resume.get(&frame).copied().unwrap_or_else(|| {
+            self.share(|emitter, [address, budget]| {
+                let entry = emitter.ir.constant(Width::Dword, emitter.region.entry.0.into());
+                emitter.ir.set_field(offset_of!(Context, exchange.region_left), entry.value());
+                emitter.path.budget = emitter.ir.int(budget);
+                emitter.hand_over(emitter.ir.field(I64, offset_of!(Context, exchange.stubs.resume)), address);
+            })
+        });
+        self.exits.resume.insert(frame, block);
+        self.ir.jump(block, &[address, self.path.budget.value()]);
     }
 
     /// Has `code` run the rest of the current function. For an inlined one that is a call, after which
@@ -122,22 +138,18 @@ impl<'a> Emitter<'a> {
     fn hand_over(&mut self, code: Value, address: Value) {
         let (ir, frame) = (self.ir, self.path.frame);
         let block = self.exits.leave.get(&frame).copied().unwrap_or_else(|| {
-            let block = ir.cold_block();
-            let [code, address, unpaid] = [I64; 3].map(|kind| ir.parameter(block, kind));
-            self.aside(block, Path::default(), |emitter| {
-                let budget = offset_of!(Context, interpreter.core.budget);
-                emitter.set_field(budget, emit!(ir, isub(emitter.field(I64, budget), unpaid)));
-                let entry = ir.constant(Width::Dword, emitter.region.entry.0.into());
-                emitter.set_field(offset_of!(Context, exchange.region_left), entry.value());
-                let Some(caller) = emitter.region.return_from(frame) else { return ir.tail_call(code, &[address]) };
+            self.share(|emitter, [code, address, budget]| {
+                let Some(caller) = emitter.region.return_from(frame) else {
+                    return ir.tail_call(code, &[address, budget]);
+                };
+                emitter.path.budget = ir.int(budget);
                 emitter.call_code(code, address, caller.address);
                 emitter.path.frame = caller.frame;
                 emitter.leave_for(ir.constant(Width::Qword, caller.address));
-            });
-            block
+            })
         });
         self.exits.leave.insert(frame, block);
-        ir.jump(block, &[code, address, ir.number(self.path.unpaid as u64)]);
+        ir.jump(block, &[code, address, self.path.budget.value()]);
     }
 
     /// The host code for a guest address: through its link if it is fixed, else from the jump table, else
@@ -152,22 +164,23 @@ impl<'a> Emitter<'a> {
             + self.region.jump_table)
             .value();
         let is_found = load(entry, offset_of!(JumpEntry, address)).equals(target);
-        is_found.select(load(entry, offset_of!(JumpEntry, code)), ir.int(self.field(I64, stub))).value()
+        is_found.select(load(entry, offset_of!(JumpEntry, code)), ir.int(self.ir.field(I64, stub))).value()
     }
 
-    /// Leaves the last instructions before a stop to the interpreter. No path runs more instructions
-    /// than the region has without coming to such a check.
+    /// Leaves the last instructions before a stop to the interpreter.
     pub fn check_budget(&mut self, node: usize) {
         self.make_room();
-        let needed = self.region.size as i64 + self.path.unpaid;
-        let is_enough = self.int(Cell::Budget).compare(Comparison::Less, needed as u64).invert();
+        let unpaid = self.path.budget.bits.term.offset;
+        let needed = (LONGEST_UNCHECKED as u64).wrapping_sub(unpaid);
+        let is_enough = (self.path.budget - unpaid).compare(Comparison::Less, needed).invert();
+        self.path.unchecked = 0;
         self.begin_instruction(self.region.nodes[node].address());
         self.retreat_unless(is_enough);
     }
 
     /// Keeps guest recursion from exhausting the host's stack.
     pub fn check_stack(&mut self) {
-        let limit = self.ir.int(self.field(I64, offset_of!(Context, exchange.stack_limit)));
+        let limit = self.ir.int(self.ir.field(I64, offset_of!(Context, exchange.stack_limit)));
         self.retreat_unless(limit.below(self.ir.int(emit!(self.ir, get_stack_pointer(I64)))));
     }
 }

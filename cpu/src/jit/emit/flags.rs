@@ -3,9 +3,11 @@
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::types::{I8, I64};
+use cranelift_codegen::ir::{InstructionData, Opcode};
 
 use super::Emitter;
-use super::ir::{Symbol, integer_type};
+use super::ir::{Symbol, emit, integer_type};
+use super::merges::Needs;
 use super::state::Demand;
 use crate::jit::Context;
 use crate::jit::sites::Site;
@@ -76,7 +78,10 @@ impl<'a> Emitter<'a> {
     pub fn evaluate(&mut self, condition: Condition) -> Int<Symbol<'a>> {
         match self.path.flags.layers.last() {
             None => self.beneath_layers(condition),
-            Some(Layer { update: FlagUpdate::All(outcome), only_if: None }) => outcome.condition(condition),
+            Some(Layer { update: FlagUpdate::All(outcome), only_if: None }) => {
+                let of_floats = (outcome.cause == Cause::Explicit).then(|| self.compare_again(outcome.left, condition));
+                of_floats.flatten().unwrap_or_else(|| outcome.condition(condition))
+            }
             Some(_) => condition.evaluate(|flag| self.flag(flag, self.path.flags.layers.len())),
         }
     }
@@ -106,7 +111,7 @@ impl<'a> Emitter<'a> {
     /// Every `inc` and `dec` passes the carry on, so its usual causes are worked out without a call.
     fn stored_carry(&mut self) -> Int<Symbol<'a>> {
         let ir = self.ir;
-        let field = |kind, offset| ir.int(self.field(kind, FLAGS + offset));
+        let field = |kind, offset| ir.int(self.ir.field(kind, FLAGS + offset));
         let [cause, width, forced] =
             [offset_of!(Flags, cause), offset_of!(Flags, width), offset_of!(Flags, carry)].map(|at| field(I8, at));
         let unused_bits = width.like(64).to(Width::Qword) - width.to(Width::Qword);
@@ -138,7 +143,7 @@ impl<'a> Emitter<'a> {
         let is_complete = |layer: &Layer| matches!(layer, Layer { update: FlagUpdate::All(_), only_if: None });
         let head = head.filter(|_| !resolved.iter().any(is_complete));
         if let Some(head) = head {
-            self.heads[head].needs_stored_flags = true;
+            self.heads[head].needs |= Needs::STORED_FLAGS;
         }
         for &layer in &resolved[stored..] {
             self.store_layer(layer);
@@ -147,10 +152,28 @@ impl<'a> Emitter<'a> {
         self.path.flags = PendingFlags { head, stored: resolved.len(), layers: resolved };
     }
 
+    /// Hosts test bits without keeping the result. So that of `test` is computed only where it is stored.
+    fn here_if_tested(&self, result: Int<Symbol<'a>>) -> Int<Symbol<'a>> {
+        let tested = result.bits.term.value.filter(|value| result.bits.term.offset == 0 && self.tested.contains(value));
+        match tested.and_then(|value| self.ir.definition(value)) {
+            Some(InstructionData::Binary { opcode: Opcode::Band, args: [a, b] }) => {
+                self.ir.int(emit!(self.ir, band(a, b)))
+            }
+            _ => result,
+        }
+    }
+
+    /// Called when a `test` of two different operands has been emitted.
+    pub fn note_test(&mut self) {
+        if let Some(Layer { update: FlagUpdate::All(outcome), .. }) = self.path.flags.layers.last() {
+            self.tested.extend(outcome.left.bits.term.value);
+        }
+    }
+
     fn store_layer(&self, Layer { update, only_if }: Layer<'a>) {
         let put = |offset: usize, new: Int<Symbol<'a>>| {
-            let old = || self.ir.int(self.field(integer_type(new.width), FLAGS + offset));
-            self.set_field(FLAGS + offset, only_if.map_or(new, |condition| condition.select(new, old())).value());
+            let old = || self.ir.int(self.ir.field(integer_type(new.width), FLAGS + offset));
+            self.ir.set_field(FLAGS + offset, only_if.map_or(new, |condition| condition.select(new, old())).value());
         };
         match update {
             FlagUpdate::All(outcome) | FlagUpdate::AllButCarry(outcome) => {
@@ -158,7 +181,7 @@ impl<'a> Emitter<'a> {
                 put(offset_of!(Flags, cause), self.ir.constant(Width::Dword, cause as u64 | left.width.bits() << 8));
                 let whole =
                     |operand: Int<Symbol<'a>>| if only_if.is_some() { operand.to(Width::Qword) } else { operand };
-                put(offset_of!(Flags, left), whole(left));
+                put(offset_of!(Flags, left), whole(self.here_if_tested(left)));
                 if !matches!(cause, Cause::Logic | Cause::Explicit) {
                     put(offset_of!(Flags, right), whole(right));
                 }

@@ -8,14 +8,15 @@ use cranelift_codegen::ir::types::{F32, F64, I8X16, I32};
 use cranelift_codegen::ir::{Block, Type, Value};
 
 use super::Emitter;
-use super::ir::{emit, integer_type};
+use super::ir::{Symbol, emit, integer_type};
 use super::lanes::{Vector, vector_type};
-use super::state::Path;
+use super::merges::Needs;
 use crate::float::Rounding;
 use crate::float::sse::{Kind, Negated, Operation, PLAIN_MODE, PLAIN_MODE_MASK, order_flags};
 use crate::jit::Context;
+use crate::jit::region::Floats;
 use crate::jit::sites::Site;
-use crate::ops::{Lanes, Machine, Width};
+use crate::ops::{Condition, Int, Lanes, Machine, Width};
 
 /// A result from the host, and the conditions under which it is right.
 struct Attempt {
@@ -33,31 +34,104 @@ fn float_type(width: Width) -> Type {
 
 impl<'a> Emitter<'a> {
     pub fn emit_float(&mut self, operation: Operation, inputs: [Vector<'a>; 3]) -> Vector<'a> {
-        let (ir, retreat) = (self.ir, self.retreat());
+        let ir = self.ir;
+        if needs_plain_mode(operation) && self.region.floats <= Floats::PlainMode {
+            self.require_plain_mode();
+        }
+        let retreat = self.retreat();
         let (from, to, lanes) = (operation.input_width(), operation.output_width(), usize::from(operation.lanes));
         let input_type =
             if matches!(operation.kind, Kind::FromInteger(_)) { integer_type(from) } else { float_type(from) };
-        let attempts: Option<Vec<Attempt>> = match lanes {
-            _ if from == Width::Word || to == Width::Word => None,
-            _ if from == to && lanes == from.lanes() => {
-                self.attempt(operation, inputs.map(|input| input.as_lanes_of(input_type))).map(|attempt| vec![attempt])
-            }
-            _ => (0..lanes)
-                .map(|lane| self.attempt(operation, inputs.map(|input| input.lane_of(input_type, lane))))
-                .collect(),
+        let has_halves = from == Width::Word || to == Width::Word;
+        let operands: Vec<[Value; 3]> = match lanes {
+            _ if has_halves => Vec::new(),
+            _ if from == to && lanes == from.lanes() => vec![inputs.map(|input| input.as_lanes_of(input_type))],
+            _ => (0..lanes).map(|lane| inputs.map(|input| input.lane_of(input_type, lane))).collect(),
         };
-        let Some(attempts) = attempts else {
+        let attempts: Option<Vec<Attempt>> =
+            operands.iter().map(|&operands| self.attempt(operation, operands)).collect();
+        let Some(attempts) = attempts.filter(|_| !has_halves) else {
             let is_done = self.in_software(operation, inputs);
             ir.guard(is_done, retreat, &[]);
-            return ir.vector(self.field(I8X16, offset_of!(Context, exchange.values)));
+            return ir.vector(self.ir.field(I8X16, offset_of!(Context, exchange.values)));
         };
+        let can_be_bounded =
+            !matches!(operation.kind, Kind::Reciprocal | Kind::ReciprocalRoot | Kind::ToFloat(Width::Dword));
+        let results = match self.region.floats {
+            Floats::Moderate if can_be_bounded => self.accept_if_moderate(operation, &operands, attempts, retreat),
+            _ => self.accept_or_redo(operation, inputs, attempts, retreat),
+        };
+        if operation.gives_float() {
+            self.never_denormal.extend(&results);
+        }
+        match results[..] {
+            [whole] if ir.type_of(whole).is_vector() => ir.vector(whole),
+            _ => (1..lanes)
+                .fold(ir.vector_from(ir.int(results[0])), |vector, lane| vector.with_lane(lane, ir.int(results[lane]))),
+        }
+    }
 
+    /// The results of the attempts. If there is any doubt of one, this retreats.
+    fn accept_if_moderate(
+        &mut self,
+        operation: Operation,
+        operands: &[[Value; 3]],
+        attempts: Vec<Attempt>,
+        retreat: Block,
+    ) -> Vec<Value> {
+        let surprise = self.surprise(Floats::PlainMode, retreat);
+        for (attempt, operands) in attempts.iter().zip(operands) {
+            let operands = &operands[..operation.operand_count()];
+            match operation.kind {
+                Kind::FromInteger(_) => self.bound_integer(attempt.result),
+                _ if attempt.rounded.is_some() => {
+                    let magnitude = self.bound_result(operation.kind, operands, surprise);
+                    self.note_magnitude(attempt.result, magnitude);
+                }
+                Kind::ToInteger(_) => self.unless_any(&attempt.doubts, surprise),
+                _ if operands.iter().all(|&operand| self.magnitude(operand).is_some()) => {}
+                _ => self.unless_any(&attempt.doubts, surprise),
+            }
+            if let (Kind::Order { .. }, &[a, b]) = (operation.kind, operands) {
+                self.orders.insert(attempt.result, [a, b]);
+            }
+        }
+        attempts.iter().map(|attempt| attempt.result).collect()
+    }
+
+    /// A condition of the `flags` from a comparison of floats is itself such a comparison.
+    pub fn compare_again(&self, flags: Int<Symbol<'a>>, condition: Condition) -> Option<Int<Symbol<'a>>> {
+        let &[a, b] = self.orders.get(&flags.bits.term.value?)?;
+        let code = match condition {
+            Condition::Parity | Condition::NoParity => {
+                return Some(self.ir.constant(Width::Byte, (condition == Condition::NoParity).into()));
+            }
+            Condition::Below => FloatCC::LessThan,
+            Condition::BelowOrEqual => FloatCC::LessThanOrEqual,
+            Condition::Above => FloatCC::GreaterThan,
+            Condition::AboveOrEqual => FloatCC::GreaterThanOrEqual,
+            Condition::Equal => FloatCC::UnorderedOrEqual,
+            Condition::NotEqual => FloatCC::OrderedNotEqual,
+            _ => return None,
+        };
+        Some(self.ir.int(emit!(self.ir, fcmp(code, a, b))))
+    }
+
+    /// The results of the attempts, or if there is any doubt of one, those of the software.
+    fn accept_or_redo(
+        &mut self,
+        operation: Operation,
+        inputs: [Vector<'a>; 3],
+        attempts: Vec<Attempt>,
+        retreat: Block,
+    ) -> Vec<Value> {
+        let (ir, to) = (self.ir, operation.output_width());
         let mut results: Vec<Value> = attempts.iter().map(|attempt| attempt.result).collect();
         let mut doubts: Vec<Value> = attempts.iter().flat_map(|attempt| attempt.doubts.clone()).collect();
         let rounded: Vec<_> =
             attempts.iter().filter_map(|attempt| Some((attempt.result, attempt.rounded.as_ref()?))).collect();
-        if needs_plain_mode(operation) {
-            doubts.extend(self.mode_doubt(retreat));
+        if needs_plain_mode(operation) && !self.path.has_plain_mode {
+            doubts.push(self.mode_doubt());
         }
         let abnormal = rounded.iter().map(|&(result, _)| self.is_abnormal(result));
         let all = Vec::from_iter(doubts.iter().copied().chain(abnormal));
@@ -86,45 +160,53 @@ impl<'a> Emitter<'a> {
             let computed = results
                 .iter()
                 .enumerate()
-                .map(|(lane, &result)| self.field(ir.type_of(result), values + lane * to.bytes()));
+                .map(|(lane, &result)| self.ir.field(ir.type_of(result), values + lane * to.bytes()));
             ir.rejoin(is_done, (done, &computed.collect::<Vec<_>>()), retreat);
             ir.sums.borrow_mut().truncate(sums);
             ir.continue_in(done, context);
             results = results.iter().map(|&result| ir.parameter(done, ir.type_of(result))).collect();
         }
-        if operation.gives_float() {
-            self.never_denormal.extend(&results);
-        }
-        match results[..] {
-            [whole] if ir.type_of(whole).is_vector() => ir.vector(whole),
-            _ => (1..lanes)
-                .fold(ir.vector_from(ir.int(results[0])), |vector, lane| vector.with_lane(lane, ir.int(results[lane]))),
-        }
+        results
     }
 
     /// Leaves the result in the exchange. Returns whether compiled code may use it.
     fn in_software(&mut self, operation: Operation, inputs: [Vector<'a>; 3]) -> Value {
         for (index, input) in inputs.into_iter().enumerate().take(operation.operand_count()) {
-            self.set_field(offset_of!(Context, exchange.values) + 16 * index, input.value);
+            self.ir.set_field(offset_of!(Context, exchange.values) + 16 * index, input.value);
         }
         self.assist(Site::Float(operation))
     }
 
-    /// Whether `mxcsr` is not in its plain mode. A region that expects it to be checks once, and retreats if not.
-    fn mode_doubt(&mut self, retreat: Block) -> Option<Value> {
-        let (ir, known) = (self.ir, self.path.mode_doubt);
+    /// Not zero unless `mxcsr` is in its plain mode.
+    fn mode_doubt(&mut self) -> Value {
+        let known = self.path.mode_doubt;
         let doubt =
             known.unwrap_or_else(|| ((self.mxcsr() & u64::from(PLAIN_MODE_MASK)) ^ u64::from(PLAIN_MODE)).value());
-        self.path.mode_doubt = Some(doubt);
-        if self.region.expects_plain_mode && known.is_none() {
-            let odd = ir.cold_block();
-            self.unless_any(&[doubt], odd);
-            self.aside(odd, Path::default(), |emitter| {
-                emitter.assist(Site::OddMode { entry: emitter.region.entry });
-                ir.jump(retreat, &[]);
-            });
+        *self.path.mode_doubt.insert(doubt)
+    }
+
+    /// Only the interpreter can leave that mode, so one check serves until the next call.
+    pub fn require_plain_mode(&mut self) {
+        if !std::mem::replace(&mut self.path.has_plain_mode, true) && !self.leave_to_edges(Needs::PLAIN_MODE) {
+            let retreat = self.retreat();
+            let (surprise, doubt) = (self.surprise(Floats::Any, retreat), self.mode_doubt());
+            self.unless_any(&[doubt], surprise);
         }
-        Some(doubt).filter(|_| !self.region.expects_plain_mode)
+    }
+
+    /// A block that retreats, after noting that the region had better expect only so much.
+    fn surprise(&mut self, lesson: Floats, retreat: Block) -> Block {
+        let known = self.surprises.get(&(retreat, lesson)).copied();
+        let block = known.unwrap_or_else(|| {
+            let block = self.ir.cold_block();
+            self.aside(block, self.path.blank(), |emitter| {
+                emitter.assist(Site::Surprise { entry: emitter.region.entry, lesson, count: 0 });
+                emitter.ir.jump(retreat, &[]);
+            });
+            block
+        });
+        self.surprises.insert((retreat, lesson), block);
+        block
     }
 
     /// The operation on scalars or whole vectors, if the host has it.
@@ -236,7 +318,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// `bits` as an integer, or in every lane, shaped like `like`.
-    fn pattern(&self, like: Value, bits: u64) -> Value {
+    pub fn pattern(&self, like: Value, bits: u64) -> Value {
         let kind = self.ir.type_of(like).as_int();
         let width = Width::of_size(kind.lane_type().bytes() as usize);
         match kind.is_vector() {
@@ -311,7 +393,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// Goes on only if none of these masks or truth values is set.
-    fn unless_any(&self, doubts: &[Value], otherwise: Block) {
+    pub fn unless_any(&self, doubts: &[Value], otherwise: Block) {
         let ir = self.ir;
         let (masks, truths): (Vec<_>, Vec<_>) =
             doubts.iter().copied().partition(|&doubt| ir.type_of(doubt).is_vector());

@@ -5,7 +5,8 @@ use std::cell::{Cell, RefCell};
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::types::{I8, I16, I32, I64};
 use cranelift_codegen::ir::{
-    Block, BlockArg, Endianness, Function, InstructionData, MemFlagsData, Opcode, Signature, Type, UserFuncName, Value,
+    Block, BlockArg, Endianness, Function, InstructionData, MemFlagsData, Opcode, SigRef, Signature, Type,
+    UserFuncName, Value,
 };
 
 use crate::jit::compiler::Host;
@@ -26,6 +27,9 @@ pub(in crate::jit) use emit;
 
 /// Compiled code checks each guest access itself, so the host never has to trap.
 pub const MEMORY: MemFlagsData = MemFlagsData::new().with_notrap();
+
+/// The reserved register points this far into the context, so that short displacements reach the flags too.
+pub const CONTEXT_BIAS: u64 = 128;
 
 /// How many recent sums are searched for a repeat.
 const SUMS_SEARCHED: usize = 24;
@@ -69,17 +73,35 @@ impl Ir {
     /// new copy on each path keeps the register allocator from ever spilling it.
     pub fn context(&self) -> Value {
         let value = self.context_at_hand().unwrap_or_else(|| match self.fixed_context {
-            Some(address) => self.number(address),
+            Some(address) => self.number(address + CONTEXT_BIAS),
             None => emit!(self, get_pinned_reg(I64)),
         });
         self.context.set(Some((self.block.get(), value)));
         value
     }
 
+    /// A place in the context, as an argument for Rust code.
+    pub fn address_of(&self, offset: usize) -> Value {
+        emit!(self, iadd(self.context(), self.number(displacement(offset) as u64)))
+    }
+
+    pub fn field(&self, kind: Type, offset: usize) -> Value {
+        emit!(self, load(kind, MEMORY, self.context(), displacement(offset)))
+    }
+
+    pub fn set_field(&self, offset: usize, value: Value) {
+        emit!(self, store(MEMORY, value, self.context(), displacement(offset)));
+    }
+
     /// Goes on in a block that can only be reached through the one that had this copy of the `context`.
     pub fn continue_in(&self, block: Block, context: Option<Value>) {
         let is_cold = self.function.borrow().layout.is_cold(block);
-        self.context.set(context.filter(|_| !is_cold).map(|value| (block, value)));
+        self.resume(block, context.filter(|_| !is_cold));
+    }
+
+    /// Adds to a block that had this copy of the `context`.
+    pub fn resume(&self, block: Block, context: Option<Value>) {
+        self.context.set(context.map(|value| (block, value)));
         self.block.set(block);
     }
 
@@ -139,35 +161,46 @@ impl Ir {
         self.jump(hot.0, hot.1);
     }
 
-    pub fn call(&self, signature: Signature, callee: Value, arguments: &[Value]) -> Option<Value> {
-        let signature = self.function.borrow_mut().import_signature(signature);
+    pub fn call(&self, signature: Signature, callee: Value, arguments: &[Value]) -> Vec<Value> {
         self.context.take();
-        let call = emit!(self, call_indirect(signature, callee, arguments));
-        self.function.borrow().dfg.inst_results(call).first().copied()
+        let call = emit!(self, call_indirect(self.import(signature), callee, arguments));
+        self.function.borrow().dfg.inst_results(call).to_vec()
+    }
+
+    /// Cranelift works out each imported signature afresh, so equal ones are imported once.
+    fn import(&self, signature: Signature) -> SigRef {
+        let mut function = self.function.borrow_mut();
+        let known = function.dfg.signatures.iter().find(|(_, known)| **known == signature).map(|(known, _)| known);
+        known.unwrap_or_else(|| function.import_signature(signature))
     }
 
     /// Leaves for a function with this one's signature.
     pub fn tail_call(&self, callee: Value, arguments: &[Value]) {
         let signature = self.function.borrow().signature.clone();
-        let signature = self.function.borrow_mut().import_signature(signature);
-        emit!(self, return_call_indirect(signature, callee, arguments));
+        emit!(self, return_call_indirect(self.import(signature), callee, arguments));
     }
 
     pub fn type_of(&self, value: Value) -> Type {
         self.function.borrow().dfg.value_type(value)
     }
 
-    fn definition(&self, value: Value) -> Option<InstructionData> {
+    pub fn definition(&self, value: Value) -> Option<InstructionData> {
         let dfg = &self.function.borrow().dfg;
         dfg.value_def(value).inst().map(|instruction| dfg.insts[instruction])
     }
 
     /// The same bits as another type.
     pub fn cast(&self, value: Value, kind: Type) -> Value {
+        let value = if self.type_of(value) == kind { value } else { self.uncast(value) };
+        let flags = MemFlagsData::new().with_endianness(Endianness::Little);
+        if self.type_of(value) == kind { value } else { emit!(self, bitcast(kind, flags, value)) }
+    }
+
+    /// The value as the type that it was computed in.
+    pub fn uncast(&self, value: Value) -> Value {
         match self.definition(value) {
-            _ if self.type_of(value) == kind => value,
-            Some(InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, arg, .. }) => self.cast(arg, kind),
-            _ => emit!(self, bitcast(kind, MemFlagsData::new().with_endianness(Endianness::Little), value)),
+            Some(InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, arg, .. }) => arg,
+            _ => value,
         }
     }
 
@@ -216,6 +249,11 @@ impl Ir {
     pub fn int(&self, value: Value) -> Int<Symbol<'_>> {
         Int { bits: self.symbol(value), width: Width::of_size(self.type_of(value).bytes() as usize) }
     }
+}
+
+/// Where a field of the context is from [`Ir::context`].
+fn displacement(offset: usize) -> i32 {
+    offset as i32 - CONTEXT_BIAS as i32
 }
 
 fn block_arguments(values: &[Value]) -> Vec<BlockArg> {

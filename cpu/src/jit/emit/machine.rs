@@ -7,12 +7,14 @@ use cranelift_codegen::ir::types::{I8X16, I32, I64};
 use super::Emitter;
 use super::ir::{MEMORY, Symbol, emit};
 use super::lanes::Vector;
-use super::state::{Cell, Content};
+use super::state::Content;
 use crate::float::sse::Operation;
 use crate::instruction::Operand;
 use crate::jit::Context;
+use crate::jit::cell::Cell;
 use crate::jit::sites::Site;
-use crate::ops::{Condition, FlagUpdate, Machine, Step, Width};
+use crate::jit::stubs::signature;
+use crate::ops::{Condition, FlagUpdate, Helper, Machine, Step, Width};
 use crate::{ADDRESS_LIMIT, Access, Fault, Register};
 
 type Int<'a> = crate::ops::Int<Symbol<'a>>;
@@ -53,7 +55,7 @@ impl<'a> Machine for Emitter<'a> {
     }
 
     fn mxcsr(&mut self) -> Int<'a> {
-        self.ir.int(self.field(I32, offset_of!(Context, interpreter.core.registers.mxcsr)))
+        self.ir.int(self.ir.field(I32, offset_of!(Context, interpreter.core.registers.mxcsr)))
     }
 
     fn condition(&mut self, condition: Condition) -> Int<'a> {
@@ -111,8 +113,11 @@ impl<'a> Machine for Emitter<'a> {
 
     /// The return from an inlined function must even go back to its caller.
     fn require_canonical(&mut self, target: Int<'a>) -> Step {
-        let is_possible = || (target >> u64::from(ADDRESS_LIMIT.ilog2())).equals(0);
-        self.retreat_unless(self.expected_return.map_or_else(is_possible, |caller| target.equals(caller.address)));
+        match self.expected_return {
+            _ if self.checks_target_later => {}
+            Some(caller) => self.retreat_unless(target.equals(caller.address)),
+            None => self.retreat_unless(is_lower_half(target)),
+        }
         Ok(())
     }
 
@@ -134,13 +139,23 @@ impl<'a> Machine for Emitter<'a> {
         ir.jump(done, &[if signed { emit!(ir, sdiv(low, divisor)) } else { emit!(ir, udiv(low, divisor)) }]);
         ir.block.set(slow);
         let values = offset_of!(Context, exchange.values);
-        self.set_field(values, low);
-        self.set_field(values + 8, high);
-        self.set_field(values + 16, divisor);
+        self.ir.set_field(values, low);
+        self.ir.set_field(values + 8, high);
+        self.ir.set_field(values + 16, divisor);
         let is_done = self.assist(Site::Divide { signed });
-        ir.rejoin(is_done, (done, &[self.field(I64, values)]), retreat);
+        ir.rejoin(is_done, (done, &[self.ir.field(I64, values)]), retreat);
         ir.block.set(done);
         Ok(ir.int(ir.parameter(done, I64)))
+    }
+
+    fn compute(&mut self, helper: Helper, state: Vector<'a>, operand: Vector<'a>) -> Vector<'a> {
+        let (ir, values) = (self.ir, offset_of!(Context, exchange.values));
+        let arguments = [(values, state), (values + 16, operand)].map(|(offset, vector)| {
+            ir.set_field(offset, vector.value);
+            ir.address_of(offset)
+        });
+        ir.call(signature(self.host.convention, 2, 0), ir.number(helper as *const () as u64), &arguments);
+        ir.vector(ir.field(I8X16, values))
     }
 
     fn float(&mut self, operation: Operation, inputs: [Vector<'a>; 3]) -> Vector<'a> {
@@ -159,4 +174,9 @@ impl<'a> Machine for Emitter<'a> {
     fn jump_if(&mut self, condition: Int<'a>, _: u64) {
         self.branch_operand = Some(condition);
     }
+}
+
+/// The other canonical addresses hold no code, and are left to the interpreter.
+pub fn is_lower_half(target: Int) -> Int {
+    (target >> u64::from(ADDRESS_LIMIT.ilog2())).equals(0)
 }

@@ -9,26 +9,33 @@ mod float;
 pub mod ir;
 mod lanes;
 mod machine;
+mod magnitudes;
 mod memory;
 mod merges;
+mod pointers;
 mod stack;
 mod state;
 
-use cranelift_codegen::ir::types::I16;
+use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{Block, Function, JumpTableData, Value};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::ir::{Ir, MEMORY, Symbol, emit};
-use self::state::{Cell, Content, Path};
+use self::machine::is_lower_half;
+use self::state::{Content, Path};
+use super::cell::{Cell, RegisterSet};
 use super::compiler::Host;
-use super::region::{Node, Position, Region, RegisterSet};
+use super::region::{Floats, Node, Position, Region};
 use super::sites::Site;
 use super::stubs::region_signature;
 use crate::BranchKind;
-use crate::instruction::Instruction;
+use crate::instruction::{Instruction, Mnemonic};
 use crate::ops::{Int, Step, Width};
 use crate::semantics::{self, Meaning, Tier};
 
+/// The most instructions that run between two checks of the budget. Every check asks for this many, so that each is as
+/// likely as another to be the one that finds the budget low.
+pub const LONGEST_UNCHECKED: usize = 256;
 /// A side of a branch that is taken less often than this is laid out away from the rest.
 const COLD_SHARE: f32 = 0.1;
 
@@ -49,6 +56,8 @@ pub struct Emitter<'a> {
     branch_operand: Option<Int<Symbol<'a>>>,
     /// Where the current instruction should go, if it returns from an inlined function.
     expected_return: Option<Position>,
+    /// Whether it is an indirect jump that has yet to compare its target with the usual ones.
+    checks_target_later: bool,
     /// How many accesses the current instruction has recorded.
     recorded_accesses: usize,
     /// Sides of branches that are still to be emitted.
@@ -63,6 +72,12 @@ pub struct Emitter<'a> {
     extents: Vec<memory::Extent>,
     /// Results of floating-point operations, which retreat rather than give a denormal.
     never_denormal: FxHashSet<Value>,
+    /// The flags that comparisons of floats have given, and their operands, which were not NaNs.
+    orders: FxHashMap<Value, [Value; 2]>,
+    /// By the retreat that they lead to.
+    surprises: FxHashMap<(Block, Floats), Block>,
+    /// The results of `test` instructions.
+    tested: FxHashSet<Value>,
 }
 
 struct Fork<'a> {
@@ -77,7 +92,7 @@ struct Fork<'a> {
 
 /// The function, and its sites, which are numbered from `first_site`.
 pub fn translate(region: &Region, host: &Host, first_site: usize) -> (Function, Vec<Site>) {
-    let (ir, _) = Ir::new(host, region_signature());
+    let (ir, parameters) = Ir::new(host, region_signature());
     let mut emitter = Emitter {
         ir: &ir,
         host,
@@ -86,9 +101,10 @@ pub fn translate(region: &Region, host: &Host, first_site: usize) -> (Function, 
         address: None,
         overwritten: 0,
         weight: 1.0,
-        path: Path::starting(None, 0, 0, 0),
+        path: Path::new(0, ir.int(parameters[1])),
         branch_operand: None,
         expected_return: None,
+        checks_target_later: false,
         recorded_accesses: 0,
         forks: Vec::new(),
         heads: region.nodes.iter().map(|_| merges::Head::default()).collect(),
@@ -99,6 +115,9 @@ pub fn translate(region: &Region, host: &Host, first_site: usize) -> (Function, 
         stack_site: None,
         extents: Vec::new(),
         never_denormal: FxHashSet::default(),
+        orders: FxHashMap::default(),
+        surprises: FxHashMap::default(),
+        tested: FxHashSet::default(),
     };
     emitter.emit_region();
     let sites = emitter.sites;
@@ -145,6 +164,10 @@ impl<'a> Emitter<'a> {
         let node = &self.region.nodes[index];
         let Some(last) = node.ops.last().map(|op| &op.instruction) else { return self.emit_switch() };
         self.node = index;
+        if self.path.unchecked + node.ops.len() > LONGEST_UNCHECKED {
+            self.check_budget(index);
+        }
+        self.path.unchecked += node.ops.len();
         let mut position = 0;
         for ops in node.ops.chunk_by(|op, next| !op.is_common && !next.is_common) {
             let instruction = &ops[0].instruction;
@@ -152,11 +175,15 @@ impl<'a> Emitter<'a> {
             self.overwritten = self.region.overwritten(index, position);
             self.expected_return =
                 self.region.return_from(self.path.frame).filter(|_| instruction.branch == Some(BranchKind::Return));
+            self.checks_target_later = instruction.branch == Some(BranchKind::IndirectJump) && !self.region.is_observed;
             self.begin_instruction(Some(instruction.address()));
             if ops[0].is_common {
                 semantics::look_up(instruction, &mut *self);
-                self.path.unpaid += 1;
+                self.path.budget = self.path.budget - 1;
                 self.finish_events(instruction);
+                if instruction.mnemonic == Mnemonic::Test && !instruction.has_same_operands() {
+                    self.note_test();
+                }
             } else {
                 self.interpret(ops);
             }
@@ -175,10 +202,11 @@ impl<'a> Emitter<'a> {
             // A target that happens to be constant is treated as unknown, since the graph has no edge for it.
             Some((BranchKind::IndirectJump, target)) => self.emit_indirect_jump(node, self.ir.int(target.value())),
             Some((BranchKind::Call, target)) if node.callee.is_some() => {
-                self.path.frame = node.callee?;
+                self.path.frame = node.callee?.frame;
                 self.go_to(target)
             }
             Some((BranchKind::Call | BranchKind::IndirectCall, target)) => {
+                node.callee.inspect(|&callee| self.fork_into(callee, target, node.taken_share));
                 self.call(target, last.next);
                 self.go_on_after_call(last.next)
             }
@@ -250,20 +278,48 @@ impl<'a> Emitter<'a> {
         self.ir.fall_through_if(condition, likely, other);
     }
 
+    /// Sends a copy of the path into an inlined function, if that is the `target` of an indirect call.
+    fn fork_into(&mut self, callee: Position, target: Int<Symbol<'a>>, share: f32) {
+        self.write_back_except(self.overwritten);
+        let (caller, other) = (std::mem::replace(&mut self.path.frame, callee.frame), self.ir.cold_block());
+        let usual = self.defer(target.like(callee.address), share);
+        self.ir.fall_through_if(self.ir.int(target.value()).equals(callee.address), usual, other);
+        self.ir.block.set(other);
+        (self.path.frame, self.weight) = (caller, self.weight * (1.0 - share));
+    }
+
+    /// Only a target that is not one of the region's need be checked for being canonical.
     fn emit_indirect_jump(&mut self, node: &Node, target: Int<Symbol<'a>>) -> Option<usize> {
-        if let Some(switch) = self.region.switch.as_ref().filter(|_| node.uses_switch) {
+        let (ir, switch) = (self.ir, self.region.switch.as_ref().filter(|_| node.uses_switch));
+        self.write_back_except(self.overwritten);
+        if let Some(switch) = switch {
+            let (inside, outside) = (ir.next_block(), ir.cold_block());
+            ir.branch((target - switch.lowest).below(switch.cases.len() as u64).value(), (inside, &[]), (outside, &[]));
+            ir.continue_in(inside, ir.context_at_hand());
+            self.aside(outside, self.path.clone(), |emitter| emitter.leave_by_jump(target, switch.origin));
             self.set(Cell::Target, Content::Int(target));
             return self.go_to_node(switch.node);
         }
-        self.write_back_except(self.overwritten);
         for &(expected, share) in &node.successors {
             let expected = target.like(self.region.nodes[expected].start.address);
-            let (found, rest) = (self.defer(expected, share), self.ir.next_block());
-            self.ir.fall_through_if(target.equals(expected), found, rest);
-            self.ir.block.set(rest);
+            let (found, rest) = (self.defer(expected, share), ir.next_block());
+            ir.fall_through_if(target.equals(expected), found, rest);
+            ir.continue_in(rest, ir.context_at_hand());
         }
-        self.leave_for(target);
+        self.leave_by_jump(target, self.node);
         None
+    }
+
+    /// A jump changes nothing but the budget, so it is not too late to retreat to it. An observer has heard of it, though.
+    fn leave_by_jump(&mut self, target: Int<Symbol<'a>>, origin: usize) {
+        if !self.region.is_observed {
+            self.path.budget = self.path.budget + 1;
+            self.retreat_unless(is_lower_half(target));
+            self.path.budget = self.path.budget - 1;
+        }
+        let node = std::mem::replace(&mut self.node, origin);
+        self.leave_for(target);
+        self.node = node;
     }
 
     /// Finds a target among many, by a table of case numbers indexed by address.
@@ -274,8 +330,7 @@ impl<'a> Emitter<'a> {
         self.node = switch.origin;
         let elsewhere = self.defer(target, 0.0);
         let distance = target - switch.lowest;
-        ir.guard(distance.below(switch.cases.len() as u64).value(), elsewhere, &[]);
-        let case = emit!(ir, load(I16, MEMORY, ((distance << 1) + switch.cases.as_ptr() as u64).value(), 0));
+        let case = emit!(ir, uload16(I32, MEMORY, ((distance << 1) + switch.cases.as_ptr() as u64).value(), 0));
         let blocks = Vec::from_iter(cases.iter().map(|&(case, share)| {
             let block = self.ir.next_block();
             self.defer_to(block, target.like(self.region.nodes[case].start.address), share);
@@ -287,7 +342,7 @@ impl<'a> Emitter<'a> {
             let table = JumpTableData::new(function.dfg.block_call(elsewhere, &[]), &calls);
             function.create_jump_table(table)
         };
-        emit!(ir, br_table(ir.int(case).to(Width::Dword).value(), table));
+        emit!(ir, br_table(case, table));
         None
     }
 }

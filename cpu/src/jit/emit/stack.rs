@@ -6,7 +6,8 @@
 use cranelift_codegen::ir::Value;
 
 use super::Emitter;
-use super::state::Cell;
+use super::merges::Needs;
+use crate::jit::cell::Cell;
 use crate::jit::sites::{Habit, Lookup, Reach, Site};
 use crate::{Access, Register};
 
@@ -56,30 +57,23 @@ impl Emitter<'_> {
         Some(*self.path.stack.host.insert(host))
     }
 
-    /// Has the anchor checked: by the edges into the merge where the path began if that is likely to pay, or else here.
     fn require_stack(&mut self) {
-        match self.path.head {
-            _ if self.path.stack.is_checked => {}
-            Some(head) if self.heads[head].needs_checked_stack || self.path.share >= 0.3 => {
-                self.heads[head].needs_checked_stack = true
-            }
-            _ => {
-                let Stack { base, depth, .. } = self.path.stack;
-                let base = base.unwrap_or_else(|| self.int(Cell::Register(Register::Rsp)).value());
-                self.check_anchor(base, depth);
-            }
+        if !self.path.stack.is_checked && !self.leave_to_edges(Needs::CHECKED_STACK) {
+            let Stack { base, depth, .. } = self.path.stack;
+            let base = base.unwrap_or_else(|| self.int(Cell::Register(Register::Rsp)).value());
+            self.check_anchor(base, depth);
         }
         self.path.stack.is_checked = true;
     }
 
     fn check_anchor(&mut self, pointer: Value, depth: i64) {
-        let (anchor, site) = ((self.ir.int(pointer) - depth as u64).value(), self.stack_site);
+        let (anchor, site) = (self.ir.int(pointer) - depth as u64, self.stack_site);
         self.check(anchor, site.expect("something has needed the check"));
     }
 
     /// How far `rsp` is from the anchor now, unless it has been replaced.
     pub fn stack_depth(&self) -> Option<i64> {
-        let Some(term) = self.cached_stack_pointer() else { return Some(self.path.stack.depth) };
+        let Some(term) = self.path.term_in(Register::Rsp) else { return Some(self.path.stack.depth) };
         let is_near = term.value.is_some()
             && term.value == self.path.stack.base
             && (term.offset as i64).unsigned_abs() <= MAX_DISTANCE;

@@ -4,76 +4,20 @@
 //! and written home before the path forks, ends, or needs a new checkpoint. One that is about to be
 //! overwritten is left for the unlikely side to write.
 
-use std::mem::offset_of;
-
-use cranelift_codegen::ir::types::{I8X16, I64};
-use cranelift_codegen::ir::{Block, Type, Value};
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{Block, Value};
 
 use super::Emitter;
 use super::flags::PendingFlags;
-use super::ir::{MEMORY, Symbol, Term, emit};
+use super::ir::{Symbol, Term};
 use super::lanes::Vector;
+use super::magnitudes::Bound;
 use super::memory::Check;
+use super::pointers::Pointer;
 use super::stack::Stack;
 use crate::Register;
-use crate::jit::Context;
-use crate::jit::region::RegisterSet;
+use crate::jit::cell::{Cell, RegisterSet};
 use crate::ops::{Condition, Int};
-
-/// A piece of state with a home in the context.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cell {
-    Register(Register),
-    /// A vector register's number, and which half.
-    Vector(usize, usize),
-    /// The budget, before [`Path::unpaid`] is taken off.
-    Budget,
-    /// Carries the target of an indirect jump to the region's switch.
-    Target,
-    /// Where the next records for an observer go.
-    NextAccess,
-    NextTurn,
-}
-
-impl Cell {
-    pub fn offset(self) -> usize {
-        match self {
-            Cell::Register(register) => offset_of!(Context, interpreter.core.registers.integer) + 8 * register as usize,
-            Cell::Vector(number, half) => {
-                offset_of!(Context, interpreter.core.registers.vector) + 32 * number + 16 * half
-            }
-            Cell::Budget => offset_of!(Context, interpreter.core.budget),
-            Cell::NextAccess => offset_of!(Context, interpreter.core.recorder.accesses.next),
-            Cell::NextTurn => offset_of!(Context, interpreter.core.recorder.turns.next),
-            Cell::Target => offset_of!(Context, interpreter.core.registers.rip),
-        }
-    }
-
-    /// Its bit in a [`RegisterSet`], if it has one.
-    pub fn bit(self) -> RegisterSet {
-        match self {
-            Cell::Register(register) if (register as usize) < Register::GENERAL.len() => 1 << register as usize,
-            Cell::Vector(number, 0) => 1 << (Register::GENERAL.len() + number),
-            Cell::NextAccess => 1 << 32,
-            Cell::NextTurn => 1 << 33,
-            _ => 0,
-        }
-    }
-
-    pub fn all_in(set: RegisterSet) -> impl Iterator<Item = Cell> {
-        let vectors = (0..16).map(|number| Cell::Vector(number, 0));
-        Register::GENERAL
-            .into_iter()
-            .map(Cell::Register)
-            .chain(vectors)
-            .chain([Cell::NextAccess, Cell::NextTurn])
-            .filter(move |cell| cell.bit() & set != 0)
-    }
-
-    fn kind(self) -> Type {
-        if matches!(self, Cell::Vector(..)) { I8X16 } else { I64 }
-    }
-}
 
 #[derive(Clone, Copy)]
 pub enum Content<'a> {
@@ -121,7 +65,7 @@ pub struct Checkpoint<'a> {
     frame: usize,
     /// Only the switch has none. Its address is in [`Cell::Target`].
     address: Option<u64>,
-    unpaid: i64,
+    budget: Int<Symbol<'a>>,
     flags: PendingFlags<'a>,
     /// The registers whose homes were not up to date.
     unstored: Vec<Cached<'a>>,
@@ -129,7 +73,7 @@ pub struct Checkpoint<'a> {
 }
 
 /// What is known along one path from a merge, a call or the region's entry.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Path<'a> {
     /// The merge where the path began, unless a call has come since.
     pub head: Option<usize>,
@@ -137,34 +81,70 @@ pub struct Path<'a> {
     pub frame: usize,
     /// The chance that a run from there gets here.
     pub share: f32,
-    /// Instructions that have run, but that the budget cell does not show yet.
-    pub unpaid: i64,
+    /// How many more instructions may run. Taking one off changes only the offset of its term.
+    pub budget: Int<Symbol<'a>>,
+    /// At most how many have run since the budget was checked.
+    pub unchecked: usize,
     cells: Vec<Cached<'a>>,
     pub flags: PendingFlags<'a>,
     pub checks: Vec<Check>,
+    /// The values that it has read from the registers which its merge knows as pointers.
+    pub pointers: Vec<(Value, Pointer)>,
     pub stack: Stack,
     pub checkpoint: Option<Checkpoint<'a>>,
     /// Whether `mxcsr` was found not to be in its plain mode.
     pub mode_doubt: Option<Value>,
+    /// Whether it is certain to be.
+    pub has_plain_mode: bool,
+    pub bounds: Vec<Bound>,
 }
 
 impl<'a> Path<'a> {
     /// A path on which nothing is known yet.
-    pub fn starting(head: Option<usize>, frame: usize, unpaid: i64, depth: i64) -> Self {
-        let (flags, stack) = (PendingFlags::inherited(head), Stack { depth, ..Stack::default() });
-        Path { head, frame, share: 1.0, unpaid, flags, stack, ..Path::default() }
+    pub fn new(frame: usize, budget: Int<Symbol<'a>>) -> Self {
+        Path {
+            head: None,
+            frame,
+            share: 1.0,
+            budget,
+            unchecked: 0,
+            cells: Vec::new(),
+            flags: PendingFlags::default(),
+            checks: Vec::new(),
+            pointers: Vec::new(),
+            stack: Stack::default(),
+            checkpoint: None,
+            mode_doubt: None,
+            has_plain_mode: false,
+            bounds: Vec::new(),
+        }
+    }
+
+    /// The same after Rust code or another region has run, and left `rsp` at this `depth`.
+    pub fn after_call(&self, budget: Int<Symbol<'a>>, depth: i64) -> Self {
+        Path { stack: Stack { depth, ..Stack::default() }, unchecked: self.unchecked, ..Path::new(self.frame, budget) }
+    }
+
+    pub fn at_merge(head: usize, frame: usize, budget: Int<Symbol<'a>>, depth: i64) -> Self {
+        let (flags, stack) = (PendingFlags::inherited(Some(head)), Stack { depth, ..Stack::default() });
+        Path { head: Some(head), flags, stack, ..Path::new(frame, budget) }
+    }
+
+    /// What a register holds, unless the path has neither read nor written it.
+    pub fn term_in(&self, register: Register) -> Option<Term> {
+        match self.cells.iter().find(|cached| cached.cell == Cell::Register(register))?.content {
+            Content::Int(int) => Some(int.bits.term),
+            Content::Vector(_) => None,
+        }
+    }
+
+    /// One for a block that needs nothing but the budget.
+    pub fn blank(&self) -> Self {
+        Path::new(self.frame, self.budget)
     }
 }
 
 impl<'a> Emitter<'a> {
-    pub fn field(&self, kind: Type, offset: usize) -> Value {
-        emit!(self.ir, load(kind, MEMORY, self.ir.context(), offset as i32))
-    }
-
-    pub fn set_field(&self, offset: usize, value: Value) {
-        emit!(self.ir, store(MEMORY, value, self.ir.context(), offset as i32));
-    }
-
     pub fn int(&mut self, cell: Cell) -> Int<Symbol<'a>> {
         match self.get(cell) {
             Content::Int(int) => int,
@@ -178,11 +158,12 @@ impl<'a> Emitter<'a> {
         }
         let value = match self.path.head.filter(|&head| self.is_worth_passing(head, cell)) {
             Some(head) => self.demand(head, Demand::Cell(cell), cell.kind()),
-            None => self.field(cell.kind(), cell.offset()),
+            None => self.ir.field(cell.kind(), cell.offset()),
         };
         let content =
             if cell.kind() == I64 { Content::Int(self.ir.int(value)) } else { Content::Vector(self.ir.vector(value)) };
         self.path.cells.push(Cached { cell, content, is_dirty: false });
+        self.inherit_pointer(cell, value);
         if cell == Cell::Register(Register::Rsp) {
             self.path.stack.base = Some(value);
         }
@@ -197,13 +178,6 @@ impl<'a> Emitter<'a> {
 
     pub fn dirty_registers(&self) -> RegisterSet {
         self.path.cells.iter().filter(|cached| cached.is_dirty).map(|cached| cached.cell.bit()).sum()
-    }
-
-    pub fn cached_stack_pointer(&self) -> Option<Term> {
-        match self.path.cells.iter().find(|cached| cached.cell == Cell::Register(Register::Rsp))?.content {
-            Content::Int(int) => Some(int.bits.term),
-            Content::Vector(_) => None,
-        }
     }
 
     /// The cell as the argument of a jump.
@@ -228,19 +202,10 @@ impl<'a> Emitter<'a> {
         for index in 0..self.path.cells.len() {
             let Cached { cell, content, is_dirty } = self.path.cells[index];
             if is_dirty && cell.bit() & kept == 0 {
-                self.set_field(cell.offset(), content.value());
+                self.ir.set_field(cell.offset(), content.value());
                 self.path.cells[index].is_dirty = false;
                 self.path.checkpoint = None;
             }
-        }
-    }
-
-    /// Takes instructions off the budget cell until `unpaid` are left.
-    pub fn pay(&mut self, unpaid: i64) {
-        if self.path.unpaid != unpaid {
-            let budget = self.int(Cell::Budget) - (self.path.unpaid - unpaid) as u64;
-            self.set(Cell::Budget, Content::Int(budget));
-            self.path.unpaid = unpaid;
         }
     }
 
@@ -258,9 +223,9 @@ impl<'a> Emitter<'a> {
     }
 
     fn checkpoint_here(&self) -> Checkpoint<'a> {
-        let Path { frame, unpaid, .. } = self.path;
+        let Path { frame, budget, .. } = self.path;
         let unstored = self.path.cells.iter().copied().filter(|cached| cached.is_dirty).collect();
-        Checkpoint { frame, address: self.address, unpaid, flags: self.path.flags.clone(), unstored, retreat: None }
+        Checkpoint { frame, address: self.address, budget, flags: self.path.flags.clone(), unstored, retreat: None }
     }
 
     /// The block that hands over to the interpreter at the checkpoint.
@@ -271,7 +236,7 @@ impl<'a> Emitter<'a> {
         });
         let block = *checkpoint.retreat.get_or_insert_with(|| {
             let (block, flags, cells) = (self.ir.cold_block(), checkpoint.flags.clone(), checkpoint.unstored.clone());
-            let path = Path { frame: checkpoint.frame, unpaid: checkpoint.unpaid, flags, cells, ..Path::default() };
+            let path = Path { flags, cells, ..Path::new(checkpoint.frame, checkpoint.budget) };
             self.aside(block, path, |emitter| emitter.resume_in_interpreter(checkpoint.address));
             block
         });

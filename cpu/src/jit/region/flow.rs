@@ -1,7 +1,8 @@
 //! Estimates of how control flows through a region. They shape its code, and never change what that does.
 
-use super::Region;
+use super::{Node, Region};
 use crate::instruction::{Instruction, Mnemonic, Place};
+use crate::jit::cell::{Cell, RegisterSet};
 use crate::{BranchKind, Register};
 
 /// A loop counts as going round at most this often.
@@ -10,10 +11,6 @@ const ROUNDS: usize = 16;
 const LOOKAHEAD: usize = 6;
 /// The search ends where the chance of getting any further is less.
 const LEAST_CHANCE: f32 = 0.6;
-
-/// A bit for each general register, then one for each vector register, and then two for the positions in an
-/// observer's buffers.
-pub type RegisterSet = u64;
 
 impl Region {
     /// A depth-first walk counts predecessors, and finishes nodes in the reverse of `order`.
@@ -49,18 +46,38 @@ impl Region {
 
     /// The registers that will probably be written again before they must be stored, from a node's instruction on.
     pub fn overwritten(&self, mut node: usize, mut first: usize) -> RegisterSet {
-        let (mut set, mut chance) = (if self.is_observed { 0b11 << 32 } else { 0 }, 1.0);
+        let (mut set, mut chance) =
+            (if self.is_observed { Cell::NextAccess.bit() | Cell::NextTurn.bit() } else { 0 }, 1.0);
         for _ in 0..LOOKAHEAD {
             let current = &self.nodes[node];
             set = current.ops[first..].iter().fold(set, |set, op| set | written_by(&op.instruction));
-            let likeliest = current.successors.iter().max_by(|a, b| a.1.total_cmp(&b.1));
-            let Some(&(next, share)) = likeliest.filter(|_| !current.calls_out()) else { break };
+            let Some((next, share)) = current.likeliest() else { break };
             (node, first, chance) = (next, 0, chance * share);
             if chance < LEAST_CHANCE {
                 break;
             }
         }
         set
+    }
+
+    /// If the likeliest way from a node soon comes back to it, the registers that are written on the way.
+    pub fn written_round(&self, head: usize) -> Option<RegisterSet> {
+        let (mut node, mut set) = (head, 0);
+        for _ in 0..LOOKAHEAD {
+            set = self.nodes[node].ops.iter().fold(set, |set, op| set | written_by(&op.instruction));
+            node = self.nodes[node].likeliest()?.0;
+            if node == head {
+                return Some(set);
+            }
+        }
+        None
+    }
+}
+
+impl Node {
+    /// Its likeliest successor, and that one's share. There is none after a call.
+    fn likeliest(&self) -> Option<(usize, f32)> {
+        self.successors.iter().copied().max_by(|a, b| a.1.total_cmp(&b.1)).filter(|_| !self.calls_out())
     }
 }
 
@@ -72,9 +89,9 @@ fn written_by(i: &Instruction) -> RegisterSet {
     let target = match i.operands[0].place {
         _ if i.branch.is_some() || matches!(i.mnemonic, Cmp | Test | Push | Bt | Nop | Mul | Div | Idiv) => 0,
         _ if matches!(i.mnemonic, Comiss | Comisd | Ucomiss | Ucomisd | Ptest | Vptest) => 0,
-        Place::Register => 1 << i.operands[0].number(),
-        Place::Vector => 1 << (16 + i.operands[0].number()),
+        Place::Register => Cell::Register(i.operands[0].register).bit(),
+        Place::Vector => Cell::Vector(i.operands[0].number(), 0).bit(),
         _ => 0,
     };
-    target | RegisterSet::from(moves_stack) << Register::Rsp as usize
+    target | if moves_stack { Cell::Register(Register::Rsp).bit() } else { 0 }
 }

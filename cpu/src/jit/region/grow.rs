@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::BinaryHeap;
 
-use super::{MAX_COMPARED_TARGETS, Node, Position, Region};
+use super::{Floats, MAX_COMPARED_TARGETS, Node, Position, Region};
 use crate::BranchKind;
 use crate::float::sse;
 use crate::instruction::Instruction;
@@ -11,7 +11,7 @@ use crate::interpreter::{Block, BlockCache, BlockId, Interpreter};
 use crate::jit::translations::Translations;
 
 /// The most instructions in a region. It bounds the time to compile one.
-pub const MAX_SIZE: usize = 2000;
+const MAX_SIZE: usize = 3000;
 /// The same when code is compiled before it has ever run.
 const MAX_UNSEEN_SIZE: usize = 48;
 /// How many instructions that are compiled already a frugal region may take.
@@ -22,6 +22,9 @@ const RARITY: u32 = 16;
 const LEAST_RUNS: u32 = 64;
 /// ...and this is a guess at how often it does.
 const LATE_SHARE: f32 = 0.05;
+
+/// An indirect call is treated like a direct one if it goes to one function this often.
+const USUAL_SHARE: f32 = 0.8;
 
 /// How far a region may grow.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,12 +38,12 @@ pub enum Scope {
 }
 
 impl Scope {
-    /// The most instructions that a function may have been seen to run, with its callees, to be inlined at a call that
+    /// The most instructions that a function may have been seen to run, to be inlined at a call that
     /// is reached with this chance.
     fn inlining_limit(self, chance: f32) -> usize {
         match self {
             Scope::Frugal if chance >= 0.1 => 30,
-            Scope::Whole | Scope::Unseen if chance >= 0.01 => 150,
+            Scope::Whole | Scope::Unseen if chance >= 0.01 => 120,
             _ => 0,
         }
     }
@@ -59,7 +62,7 @@ impl Region {
             entry,
             jump_table: translations.jump_table_address(),
             is_observed: core.recorder.is_on,
-            expects_plain_mode: sse::is_plain(core.registers.mxcsr) && !translations.profile(entry).has_met_odd_mode,
+            floats: if sse::is_plain(core.registers.mxcsr) { translations.profile(entry).floats } else { Floats::Any },
             ..Region::default()
         };
         // Positive floats are ordered like their bits.
@@ -74,16 +77,16 @@ impl Region {
                 if blocks[block].runs() < least_runs || is_repeated && repeated >= MAX_REPEATED {
                     continue;
                 }
-                repeated += usize::from(is_repeated) * usize::from(blocks[block].length);
+                repeated += usize::from(is_repeated) * usize::from(blocks[block].length());
             }
             let mut node = Node { block, start, ops: blocks.instructions(block, core), ..Node::default() };
             let (chance, last) = (f32::from_bits(chance), *node.last());
             node.taken_share = taken_share(&blocks[block], &last, blocks, scope);
-            if last.branch == Some(BranchKind::Call)
-                && is_small(last.immediate, scope.inlining_limit(chance), blocks, translations)
+            if let Some((address, share)) = usual_callee(&last, translations.targets(block))
+                && is_small(address, scope, chance, blocks, translations)
             {
                 region.returns.push(Position { address: last.next, ..start });
-                node.callee = Some(region.returns.len());
+                (node.callee, node.taken_share) = (Some(Position { frame: region.returns.len(), address }), share);
             }
             let followers =
                 region.targets(&node, translations.targets(block)).into_iter().filter(|&(_, share)| share > 0.0);
@@ -100,6 +103,17 @@ impl Region {
     }
 }
 
+/// The function that an instruction usually calls and its share of the calls, given the targets that were `seen`.
+fn usual_callee(call: &Instruction, seen: &[(u64, u32)]) -> Option<(u64, f32)> {
+    let total: f32 = seen.iter().map(|&(_, count)| count as f32).sum();
+    let mut shares = seen.iter().map(|&(target, count)| (target, count as f32 / (total + 1.0)));
+    match call.branch? {
+        BranchKind::Call => Some((call.immediate, 1.0)),
+        BranchKind::IndirectCall => shares.find(|&(_, share)| share >= USUAL_SHARE),
+        _ => None,
+    }
+}
+
 /// How often a block's `last` instruction branches.
 fn taken_share(block: &Block, last: &Instruction, blocks: &BlockCache, scope: Scope) -> f32 {
     // Compiled code counts nothing, so a way that it has found since shows only in the runs of the block there.
@@ -113,23 +127,26 @@ fn taken_share(block: &Block, last: &Instruction, blocks: &BlockCache, scope: Sc
     taken / (fell_through + taken).max(1.0)
 }
 
-/// Whether all that a function and its callees were seen to do is short, and not recursive.
-fn is_small(function: u64, limit: usize, blocks: &BlockCache, translations: &Translations) -> bool {
+/// Whether all that a function was seen to do is short, and not recursive. For a frugal region, its callees count too.
+fn is_small(function: u64, scope: Scope, chance: f32, blocks: &BlockCache, translations: &Translations) -> bool {
     let (mut waiting, mut visited, mut size) = (Vec::from_iter(blocks.get(function)), Vec::new(), 0);
     while let Some(id) = waiting.pop() {
         if visited.contains(&id) {
             continue;
         }
         visited.push(id);
-        let (block, targets) = (&blocks[id], translations.targets(id));
+        let block = &blocks[id];
+        let targets = if block.branch == Some(BranchKind::IndirectJump) { translations.targets(id) } else { &[] };
         // These are the last ways that it went, which for a direct branch are all.
         let followers = block.successors.each_ref().map(Cell::get);
-        size += usize::from(block.length);
+        size += usize::from(block.length());
         let is_recursive = block.branch == Some(BranchKind::Call) && visited.contains(&followers[1]);
-        if size > limit || is_recursive || targets.len() > MAX_COMPARED_TARGETS {
+        if size > scope.inlining_limit(chance) || is_recursive || targets.len() > MAX_COMPARED_TARGETS {
             return false;
         }
-        waiting.extend(followers.into_iter().filter(|&id| blocks[id].is_alive()));
+        let is_callee_apart = block.branch == Some(BranchKind::Call) && scope == Scope::Whole;
+        waiting
+            .extend(followers.into_iter().take(2 - usize::from(is_callee_apart)).filter(|&id| blocks[id].is_alive()));
         waiting.extend(targets.iter().filter_map(|&(target, _)| blocks.get(target)));
     }
     !visited.is_empty()

@@ -7,8 +7,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-pub use self::flow::RegisterSet;
-pub use self::grow::{MAX_SIZE, Scope};
+pub use self::grow::Scope;
 use super::sites::Habit;
 use super::translations::Translations;
 use crate::BranchKind;
@@ -31,8 +30,8 @@ pub struct Position {
 pub struct Node {
     pub block: BlockId,
     pub start: Position,
-    /// The frame of the function that it calls, if that is inlined.
-    pub callee: Option<usize>,
+    /// The start of the function that it calls, if that is inlined. For an indirect call, it is the usual one.
+    pub callee: Option<Position>,
     /// Only the switch has none.
     pub ops: Vec<Decoded>,
     /// About how often it runs each time that the region is entered.
@@ -56,6 +55,16 @@ pub struct Switch {
     pub cases: Box<[u16]>,
 }
 
+/// What a region expects of floating point. It leaves the rest to the interpreter.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Floats {
+    /// The plain mode, and numbers that are neither huge nor tiny.
+    #[default]
+    Moderate,
+    PlainMode,
+    Any,
+}
+
 /// Everything that the compiler needs, so that it can work on another thread.
 #[derive(Default)]
 pub struct Region {
@@ -72,8 +81,7 @@ pub struct Region {
     pub jump_table: u64,
     /// Whether its code records events.
     pub is_observed: bool,
-    /// Whether it leaves floating point in any other mode to the interpreter.
-    pub expects_plain_mode: bool,
+    pub floats: Floats,
     /// For each frame but the first, where it returns to.
     returns: Vec<Position>,
     by_start: FxHashMap<Position, usize>,
@@ -95,7 +103,8 @@ impl Region {
         let (last, frame) = (node.last(), node.start.frame);
         let here = |address, share| (Position { frame, address }, share);
         match (last.branch, node.callee) {
-            (Some(BranchKind::Call), Some(frame)) => vec![(Position { frame, address: last.immediate }, 1.0)],
+            (Some(BranchKind::Call), Some(callee)) => vec![(callee, 1.0)],
+            (_, Some(callee)) => vec![(callee, node.taken_share), here(last.next, 1.0 - node.taken_share)],
             (None | Some(BranchKind::Call | BranchKind::IndirectCall), _) => vec![here(last.next, 1.0)],
             (Some(BranchKind::Jump), _) => vec![here(last.immediate, 1.0)],
             (Some(BranchKind::Conditional), _) => {
@@ -114,7 +123,9 @@ impl Region {
     }
 
     pub fn makes_calls(&self) -> bool {
-        self.nodes.iter().any(Node::calls_out)
+        self.nodes
+            .iter()
+            .any(|node| node.calls_out() || node.callee.is_some() && node.last().branch != Some(BranchKind::Call))
     }
 
     /// A block that runs into the start of another ends there, so that nothing is compiled twice.
@@ -123,7 +134,9 @@ impl Region {
             let is_followed =
                 |op: &Decoded| self.by_start.contains_key(&Position { address: op.instruction.next, ..node.start });
             if let Some(last) = node.ops.iter().position(is_followed) {
-                self.size -= node.ops.drain(last + 1..).count();
+                let cut = node.ops.drain(last + 1..).count();
+                self.size -= cut;
+                node.callee.take_if(|_| cut > 0);
             }
         }
     }

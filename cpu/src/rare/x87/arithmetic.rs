@@ -7,7 +7,7 @@ use crate::float::{Class, EXTENDED, Number, Unit};
 use crate::instruction::{Instruction, Mnemonic, Place};
 use crate::interpreter::Cpu;
 use crate::ops::Step;
-use crate::registers::x87::X87;
+use crate::registers::x87::{DEFAULT_CONTROL, X87};
 
 #[derive(Clone, Copy)]
 pub enum Operation {
@@ -26,24 +26,51 @@ pub enum Ordered {
     Quietly,
 }
 
+/// Nearly always both operands are normal and the settings are the defaults. That case gets a copy of the same code,
+/// in which the compiler knows as much.
 #[inline(always)]
 pub fn combine(cpu: &mut Cpu, i: &Instruction, operation: Operation, storage: Storage, pops: u8) -> Step {
-    let mut work = Work::begin(cpu, i)?;
-    let b = work.source(cpu, i, storage)?;
-    let x87 = &mut cpu.registers.x87;
     let depth = if i.operands[0].place == Place::X87 { i.operands[0].number() as u8 } else { 0 };
-    let a = work.number(x87, depth);
-    let unit = &mut work.unit;
-    let result = match operation {
-        Operation::Add => unit.add(a, b),
-        Operation::Subtract => unit.add(a, b.negated_if(true)),
-        Operation::SubtractFrom => unit.add(b, a.negated_if(true)),
-        Operation::Multiply => unit.multiply(a, b),
-        Operation::Divide => unit.divide(a, b),
-        Operation::DivideInto => unit.divide(b, a),
-    };
-    let bits = unit.pack_with_precision(EXTENDED, work.precision, result);
-    work.deliver(x87, depth, bits, pops)
+    if cpu.registers.x87.control == DEFAULT_CONTROL
+        && storage == Storage::Float
+        && let Some(b) = normal_source(cpu, i)
+        && let Some(a) = cpu.registers.x87.get(depth).and_then(|bits| EXTENDED.unpack_normal(bits))
+    {
+        let mut work = Work::under(DEFAULT_CONTROL);
+        let bits = operation.apply(&mut work, a, b);
+        return work.deliver(&mut cpu.registers.x87, depth, bits, pops);
+    }
+    combine_any(cpu, i, operation, storage, depth, pops)
+}
+
+#[inline(never)]
+fn combine_any(cpu: &mut Cpu, i: &Instruction, operation: Operation, storage: Storage, depth: u8, pops: u8) -> Step {
+    let mut work = Work::begin(cpu, i)?;
+    let (b, a) = (work.source(cpu, i, storage)?, work.number(&cpu.registers.x87, depth));
+    let bits = operation.apply(&mut work, a, b);
+    work.deliver(&mut cpu.registers.x87, depth, bits, pops)
+}
+
+/// The last operand, if it is a register that holds a normal number.
+#[inline(always)]
+fn normal_source(cpu: &Cpu, i: &Instruction) -> Option<Number> {
+    let operand = Some(i.operands[1]).filter(|operand| operand.place == Place::X87)?;
+    EXTENDED.unpack_normal(cpu.registers.x87.get(operand.number() as u8)?)
+}
+
+impl Operation {
+    #[inline(always)]
+    fn apply(self, Work { unit, precision, .. }: &mut Work, a: Number, b: Number) -> u128 {
+        let result = match self {
+            Operation::Add => unit.add(a, b),
+            Operation::Subtract => unit.add(a, b.negated_if(true)),
+            Operation::SubtractFrom => unit.add(b, a.negated_if(true)),
+            Operation::Multiply => unit.multiply(a, b),
+            Operation::Divide => unit.divide(a, b),
+            Operation::DivideInto => unit.divide(b, a),
+        };
+        unit.pack_with_precision(EXTENDED, *precision, result)
+    }
 }
 
 pub fn square_root(cpu: &mut Cpu, i: &Instruction) -> Step {

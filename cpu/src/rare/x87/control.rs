@@ -123,7 +123,7 @@ pub fn restore(cpu: &mut Cpu, i: &Instruction) -> Step {
     let x87 = &mut cpu.registers.x87;
     x87.set_control_word(word(0));
     x87.set_status_word(word(1));
-    x87.occupied = (0..8).map(|number| u8::from(word(2) >> (2 * number) & 3 != EMPTY_TAG) << number).sum();
+    x87.occupied = (0..8).map(|number| u32::from(word(2) >> (2 * number) & 3 != EMPTY_TAG) << number).sum();
     for (depth, bytes) in (0..).zip(image[7 * field..size].chunks_exact(10)) {
         x87.physical[x87.number(depth)] = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte));
     }

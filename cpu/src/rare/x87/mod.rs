@@ -16,6 +16,7 @@ use crate::ops::{Condition, Step};
 use crate::{Fault, Stop};
 
 /// An unmasked exception is not raised by its own instruction, but by the next one that waits for it.
+#[inline(always)]
 fn wait(cpu: &mut Cpu, _: &Instruction) -> Step {
     if cpu.registers.x87.has_pending_exception() { cpu.fault(Fault::X87Float) } else { Ok(()) }
 }
@@ -25,7 +26,7 @@ pub fn in_mmx_mode(cpu: &mut Cpu, i: &Instruction, apply: fn(&mut Cpu, &Instruct
     wait(cpu, i)?;
     let step = apply(cpu, i);
     if step.is_ok() || matches!(cpu.pause, Some(Pause::Stop(Stop::Fault(Fault::SimdFloat)))) {
-        (cpu.registers.x87.top, cpu.registers.x87.occupied) = (0, u8::MAX);
+        (cpu.registers.x87.top, cpu.registers.x87.occupied) = (0, 0xff);
     }
     step
 }

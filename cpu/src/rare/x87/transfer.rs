@@ -13,23 +13,31 @@ const LARGEST_DECIMAL: i64 = 999_999_999_999_999_999;
 
 #[inline(always)]
 pub fn load(cpu: &mut Cpu, i: &Instruction, storage: Storage) -> Step {
+    if i.operands[0].size != 10 || storage != Storage::Float {
+        return load_converted(cpu, i, storage);
+    }
     let mut work = Work::begin(cpu, i)?;
-    let value = match (i.operands[0].place, i.operands[0].size, storage) {
-        (Place::X87, ..) => work.bits(&cpu.registers.x87, i.operands[0].number() as u8),
-        (_, 10, Storage::Float) => read_memory(cpu, i)?,
-        _ => {
-            let number = work.source(cpu, i, storage)?;
-            // A denormal is loaded even if it will trap.
-            work.unit.unmasked &= !DENORMAL;
-            EXTENDED.pack(work.unit.operate([number], |_| number))
-        }
+    let value = match i.operands[0].place {
+        Place::X87 => work.bits(&cpu.registers.x87, i.operands[0].number() as u8),
+        _ => read_memory(cpu, i)?,
     };
     push(cpu, work, value)
 }
 
+#[inline(never)]
+fn load_converted(cpu: &mut Cpu, i: &Instruction, storage: Storage) -> Step {
+    let mut work = Work::begin(cpu, i)?;
+    let number = work.source(cpu, i, storage)?;
+    // A denormal is loaded even if it will trap.
+    work.unit.unmasked &= !DENORMAL;
+    let value = EXTENDED.pack(work.unit.operate([number], |_| number));
+    push(cpu, work, value)
+}
+
+#[inline(always)]
 pub fn load_constant(cpu: &mut Cpu, i: &Instruction, constant: Number) -> Step {
     let work = Work::begin(cpu, i)?;
-    let rounded = work.unit.clone().pack(EXTENDED, constant);
+    let rounded = work.unit.clone().pack_with_precision(EXTENDED, EXTENDED.precision, constant);
     push(cpu, work, rounded)
 }
 
@@ -45,17 +53,29 @@ fn push(cpu: &mut Cpu, mut work: Work, mut value: u128) -> Step {
 
 #[inline(always)]
 pub fn store(cpu: &mut Cpu, i: &Instruction, storage: Storage, rounding: Option<Rounding>, pops: u8) -> Step {
+    // A copy of all 80 bits has no need of the code for conversions, which would slow it down.
+    match storage == Storage::Float && i.operands[0].size == 10 {
+        true => store_as(cpu, i, None, rounding, pops),
+        false => store_converted(cpu, i, storage, rounding, pops),
+    }
+}
+
+#[inline(never)]
+fn store_converted(cpu: &mut Cpu, i: &Instruction, storage: Storage, rounding: Option<Rounding>, pops: u8) -> Step {
+    store_as(cpu, i, Some(storage), rounding, pops)
+}
+
+#[inline(always)]
+fn store_as(cpu: &mut Cpu, i: &Instruction, conversion: Option<Storage>, rounding: Option<Rounding>, pops: u8) -> Step {
     let mut work = Work::begin(cpu, i)?;
     work.unit.rounding = rounding.unwrap_or(work.unit.rounding);
     let (target, x87) = (i.operands[0], &mut cpu.registers.x87);
     let size = usize::from(target.size);
-    let bits = match storage {
-        Storage::Float if size == 10 => work.bits(x87, 0),
-        _ => {
-            let (number, mut unit) = (work.number(x87, 0), work.unit.clone());
-            let bits = convert(&mut unit, number, storage, target);
-            work.unit = unit;
-            bits
+    let bits = match conversion {
+        None => work.bits(x87, 0),
+        Some(storage) => {
+            let number = work.number(x87, 0);
+            convert(&mut work.unit, number, storage, target)
         }
     };
     if target.place == Place::X87 {
@@ -78,7 +98,6 @@ pub fn store(cpu: &mut Cpu, i: &Instruction, storage: Storage, rounding: Option<
     Ok(())
 }
 
-#[inline(never)]
 fn convert(unit: &mut Unit, number: Number, storage: Storage, target: Operand) -> u128 {
     match storage {
         Storage::Float => {

@@ -2,7 +2,7 @@
 
 use crate::Access;
 use crate::float::exception::{ALL, EARLY, INVALID};
-use crate::float::{EXTENDED, Format, Number, Rounding, Unit};
+use crate::float::{DOUBLE, EXTENDED, Number, Rounding, SINGLE, Unit};
 use crate::instruction::{Instruction, Place};
 use crate::interpreter::Cpu;
 use crate::ops::{Machine, Step};
@@ -21,7 +21,7 @@ pub const SIGN: u128 = 1 << 79;
 const EMPTY: u128 = 1 << 64;
 
 /// By bits 8 and 9 of the control word.
-static PRECISIONS: [u32; 4] = [24, 64, 53, 64];
+const PRECISIONS: [u32; 4] = [24, 64, 53, 64];
 
 /// How a memory operand holds its value.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,10 +44,14 @@ impl Work {
     #[inline(always)]
     pub fn begin(cpu: &mut Cpu, i: &Instruction) -> Step<Work> {
         super::wait(cpu, i)?;
-        let control = u32::from(cpu.registers.x87.control);
-        let rounding = Rounding::from_bits(control >> 10);
+        Ok(Work::under(cpu.registers.x87.control))
+    }
+
+    #[inline(always)]
+    pub fn under(control: u16) -> Work {
+        let rounding = Rounding::from_bits(u32::from(control) >> 10);
         let unit = Unit { rounding, unmasked: !control as u8 & ALL, is_x87: true, ..Unit::default() };
-        Ok(Work { unit, precision: PRECISIONS[control as usize >> 8 & 3], stack_fault: false })
+        Work { unit, precision: PRECISIONS[usize::from(control) >> 8 & 3], stack_fault: false }
     }
 
     /// The bits of `st(depth)`, or of the indefinite NaN if it is empty.
@@ -73,7 +77,9 @@ impl Work {
         Ok(match (operand.place, storage) {
             (Place::X87, _) => self.number(&cpu.registers.x87, operand.number() as u8),
             (Place::Absent, _) => self.number(&cpu.registers.x87, 1),
-            (_, Storage::Float) => Format::of_size(size).unpack(read_memory(cpu, i)?),
+            // With a constant format, the shifts cost nothing.
+            (_, Storage::Float) if size == 4 => SINGLE.unpack(read_memory(cpu, i)?),
+            (_, Storage::Float) => DOUBLE.unpack(read_memory(cpu, i)?),
             (_, Storage::Integer) => Number::from_integer(operand.width.signed(read_memory(cpu, i)? as u64)),
             (_, Storage::Decimal) => {
                 let digits = read_memory(cpu, i)?;

@@ -60,10 +60,12 @@ pub fn binary<M: Machine>(m: &mut M, i: &Instruction, kind: Kind, shape: Shape) 
     compute(m, i, shape.operation(kind), [a, b, b], a)
 }
 
+#[inline(always)]
 pub fn unary<M: Machine>(m: &mut M, i: &Instruction, kind: Kind, shape: Shape) -> Step {
     apply_to_last_source(m, i, shape.operation(kind))
 }
 
+#[inline(always)]
 fn apply_to_last_source<M: Machine>(m: &mut M, i: &Instruction, operation: Operation) -> Step {
     let (rest, source) = match operation.lanes {
         1 => read_sources(m, i)?,

@@ -3,6 +3,7 @@
 //! A 256-bit instruction mostly does to each half what its 128-bit form does, and a legacy
 //! instruction is a VEX one whose destination is also its first source. So one function serves all forms.
 
+mod crypto;
 mod float;
 mod integer;
 mod moves;
@@ -115,6 +116,7 @@ fn write_result<M: Machine>(m: &mut M, i: &Instruction, value: Halves<M>) -> Ste
 }
 
 /// The number of lanes in one half of the destination. An MMX register has only 64 bits.
+#[inline(always)]
 fn lane_count(i: &Instruction, width: Width) -> usize {
     usize::from(i.operands[0].size).min(16) / width.bytes()
 }

@@ -112,6 +112,7 @@ pub fn gather_signs<M: Machine>(m: &mut M, i: &Instruction, width: Width) -> Ste
 }
 
 /// `vzeroupper` clears from half 1, and `vzeroall` from half 0.
+#[inline(always)]
 pub fn clear_registers<M: Machine>(m: &mut M, _: &Instruction, first_half: usize) -> Step {
     for number in 0..16 {
         for half in first_half..2 {

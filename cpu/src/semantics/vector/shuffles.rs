@@ -7,17 +7,20 @@ use crate::ops::Width::{Byte, Dword, Qword, Word};
 use crate::ops::{Binary, Halves, Lanes, Lanewise, Machine, Step, Width};
 
 /// Alternates lanes from the lower halves of both sources, or from the upper ones.
+#[inline(always)]
 pub fn interleave<M: Machine>(m: &mut M, i: &Instruction, width: Width, upper: bool) -> Step {
     let start = if upper { lane_count(i, width) / 2 } else { 0 };
     binary(m, i, |_, a, b, _| a.shuffle(width, b, |lane| start + lane / 2 + lane % 2 * width.lanes()))
 }
 
 /// Field number `field` of the immediate, where each has two bits.
+#[inline(always)]
 fn selector(i: &Instruction, field: usize) -> usize {
     i.immediate as usize >> (2 * field) & 3
 }
 
 /// Rearranges the four lanes from `first` on by the immediate.
+#[inline(always)]
 pub fn shuffle_four<M: Machine>(m: &mut M, i: &Instruction, width: Width, first: usize) -> Step {
     let source = |lane: usize| if lane / 4 == first / 4 { first + selector(i, lane % 4) } else { lane };
     unary(m, i, |_, a, _| a.shuffle(width, a, source))

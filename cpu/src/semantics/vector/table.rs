@@ -1,7 +1,7 @@
 //! The common vector instructions. A row serves the MMX, SSE and AVX forms of its mnemonics.
 
 use super::float::{PD, PS, SD, SS};
-use super::{float, integer, moves, shuffles};
+use super::{crypto, float, integer, moves, shuffles};
 use crate::float::Rounding;
 use crate::float::sse::Kind;
 use crate::float::sse::Negated::*;
@@ -64,17 +64,17 @@ meanings! {
     Movmskpd | Vmovmskpd => moves::gather_signs(Qword);
     Stmxcsr | Vstmxcsr => float::store_mxcsr;
     Vzeroall => moves::clear_registers(0);
-    Vzeroupper => moves::clear_registers(1);
+    Vzeroupper [Bare] => moves::clear_registers(1);
 
-    Punpcklbw | Vpunpcklbw => shuffles::interleave(Byte, LOWER);
-    Punpcklwd | Vpunpcklwd => shuffles::interleave(Word, LOWER);
+    Punpcklbw | Vpunpcklbw [Lanes] => shuffles::interleave(Byte, LOWER);
+    Punpcklwd | Vpunpcklwd [Lanes] => shuffles::interleave(Word, LOWER);
     Punpckldq | Vpunpckldq | Unpcklps | Vunpcklps => shuffles::interleave(Dword, LOWER);
-    Punpcklqdq | Vpunpcklqdq | Unpcklpd | Vunpcklpd => shuffles::interleave(Qword, LOWER);
+    Punpcklqdq | Vpunpcklqdq | Unpcklpd | Vunpcklpd [Lanes] => shuffles::interleave(Qword, LOWER);
     Punpckhbw | Vpunpckhbw => shuffles::interleave(Byte, UPPER);
     Punpckhwd | Vpunpckhwd => shuffles::interleave(Word, UPPER);
     Punpckhdq | Vpunpckhdq | Unpckhps | Vunpckhps => shuffles::interleave(Dword, UPPER);
-    Punpckhqdq | Vpunpckhqdq | Unpckhpd | Vunpckhpd => shuffles::interleave(Qword, UPPER);
-    Pshufd | Vpshufd => shuffles::shuffle_four(Dword, 0);
+    Punpckhqdq | Vpunpckhqdq | Unpckhpd | Vunpckhpd [Lanes] => shuffles::interleave(Qword, UPPER);
+    Pshufd | Vpshufd [Shuffle] => shuffles::shuffle_four(Dword, 0);
     Pshufw | Pshuflw | Vpshuflw => shuffles::shuffle_four(Word, 0);
     Pshufhw | Vpshufhw => shuffles::shuffle_four(Word, 4);
     Shufps | Vshufps => shuffles::shuffle_two_sources(Dword);
@@ -115,7 +115,7 @@ meanings! {
     Paddsw | Vpaddsw => integer::lanewise(AddSaturatingSigned, Word);
     Psubb | Vpsubb => integer::lanewise(Subtract, Byte);
     Psubw | Vpsubw => integer::lanewise(Subtract, Word);
-    Psubd | Vpsubd => integer::lanewise(Subtract, Dword);
+    Psubd | Vpsubd [Lanes] => integer::lanewise(Subtract, Dword);
     Psubq | Vpsubq => integer::lanewise(Subtract, Qword);
     Psubusb | Vpsubusb => integer::lanewise(SubtractSaturating, Byte);
     Psubusw | Vpsubusw => integer::lanewise(SubtractSaturating, Word);
@@ -139,11 +139,11 @@ meanings! {
     Pavgw | Vpavgw => integer::lanewise(Average, Word);
     Pcmpeqb | Vpcmpeqb [Lanes] => integer::lanewise(Equal, Byte);
     Pcmpeqw | Vpcmpeqw => integer::lanewise(Equal, Word);
-    Pcmpeqd | Vpcmpeqd => integer::lanewise(Equal, Dword);
+    Pcmpeqd | Vpcmpeqd [Lanes] => integer::lanewise(Equal, Dword);
     Pcmpeqq | Vpcmpeqq => integer::lanewise(Equal, Qword);
     Pcmpgtb | Vpcmpgtb => integer::lanewise(Greater, Byte);
     Pcmpgtw | Vpcmpgtw => integer::lanewise(Greater, Word);
-    Pcmpgtd | Vpcmpgtd => integer::lanewise(Greater, Dword);
+    Pcmpgtd | Vpcmpgtd [Lanes] => integer::lanewise(Greater, Dword);
     Pcmpgtq | Vpcmpgtq => integer::lanewise(Greater, Qword);
     Phaddw | Vphaddw => integer::horizontal(Add, Word);
     Phaddd | Vphaddd => integer::horizontal(Add, Dword);
@@ -195,7 +195,7 @@ meanings! {
     Mulss | Vmulss [Scalar(4)] => float::binary(Kind::Multiply, SS);
     Mulsd | Vmulsd [Scalar(8)] => float::binary(Kind::Multiply, SD);
     Divps | Vdivps => float::binary(Kind::Divide, PS);
-    Divpd | Vdivpd => float::binary(Kind::Divide, PD);
+    Divpd | Vdivpd [Lanes] => float::binary(Kind::Divide, PD);
     Divss | Vdivss [Scalar(4)] => float::binary(Kind::Divide, SS);
     Divsd | Vdivsd [Scalar(8)] => float::binary(Kind::Divide, SD);
     Minps | Vminps => float::binary(Kind::Minimum, PS);
@@ -217,7 +217,7 @@ meanings! {
     Sqrtps | Vsqrtps => float::unary(Kind::SquareRoot, PS);
     Sqrtpd | Vsqrtpd => float::unary(Kind::SquareRoot, PD);
     Sqrtss | Vsqrtss => float::unary(Kind::SquareRoot, SS);
-    Sqrtsd | Vsqrtsd => float::unary(Kind::SquareRoot, SD);
+    Sqrtsd | Vsqrtsd [Scalar(8)] => float::unary(Kind::SquareRoot, SD);
     Rcpps | Vrcpps => float::unary(Kind::Reciprocal, PS);
     Rcpss | Vrcpss => float::unary(Kind::Reciprocal, SS);
     Rsqrtps | Vrsqrtps => float::unary(Kind::ReciprocalRoot, PS);
@@ -314,4 +314,12 @@ meanings! {
     Vfmsubadd132pd => float::fused(132, Nowhere, Odd, PD);
     Vfmsubadd213pd => float::fused(213, Nowhere, Odd, PD);
     Vfmsubadd231pd => float::fused(231, Nowhere, Odd, PD);
+
+    Pclmulqdq | Vpclmulqdq => crypto::multiply_without_carries;
+    Aesenc | Vaesenc => crypto::round(crypto::encrypt);
+    Aesenclast | Vaesenclast => crypto::round(crypto::encrypt_last);
+    Aesdec | Vaesdec => crypto::round(crypto::decrypt);
+    Aesdeclast | Vaesdeclast => crypto::round(crypto::decrypt_last);
+    Aesimc | Vaesimc => crypto::derive_key(crypto::unmix_key);
+    Aeskeygenassist | Vaeskeygenassist => crypto::derive_key(crypto::expand_key);
 }

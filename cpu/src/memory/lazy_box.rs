@@ -4,10 +4,11 @@
 use std::alloc::{Layout, handle_alloc_error};
 use std::ops::{Deref, DerefMut};
 
-use crate::memory::HostPages;
+use super::HostPages;
 
 pub struct LazyBox<T> {
-    value: *mut T,
+    /// Compiled code reads this.
+    pub value: *mut T,
     _pages: HostPages,
 }
 
@@ -23,9 +24,17 @@ impl<T> LazyBox<T> {
     }
 }
 
+impl<T: bytemuck::Zeroable> Default for LazyBox<T> {
+    fn default() -> Self {
+        // SAFETY: the trait promises that zeros are a valid value.
+        unsafe { LazyBox::new(|_| {}) }
+    }
+}
+
 impl<T> Deref for LazyBox<T> {
     type Target = T;
 
+    #[inline(always)]
     fn deref(&self) -> &T {
         // SAFETY: `new` left a valid value in pages that this box owns.
         unsafe { &*self.value }
