@@ -11,6 +11,7 @@ pub const MAX_LENGTH: usize = 15;
 
 pub struct Decoder<'a> {
     inner: iced::Decoder<'a>,
+    raw: iced::Instruction,
     bytes: &'a [u8],
     level: Level,
 }
@@ -19,31 +20,35 @@ impl<'a> Decoder<'a> {
     pub fn new(bytes: &'a [u8], address: u64, level: Level) -> Self {
         // Without these features, the prefixes of `tzcnt` and `lzcnt` are ignored, leaving `bsf` and `bsr`.
         let options = if level < Level::V3 { DecoderOptions::NO_MPFX_0FBC | DecoderOptions::NO_MPFX_0FBD } else { 0 };
-        Self { inner: iced::Decoder::with_ip(64, bytes, address, options), bytes, level }
+        Self { inner: iced::Decoder::with_ip(64, bytes, address, options), raw: iced::Instruction::new(), bytes, level }
     }
 
-    /// The next instruction, which is illegal if `prepare` does not know it. `Err(None)` means that the
-    /// bytes end inside it.
-    pub fn next<T>(&mut self, prepare: impl FnOnce(Instruction) -> Option<T>) -> Result<T, Option<Fault>> {
-        let start = self.inner.position();
-        let raw = self.inner.decode();
+    /// Decodes the next instruction. `Err(None)` means that the bytes end inside it.
+    ///
+    /// It is written in place, since the host stalls when it copies what it has just stored field by field.
+    pub fn next(&mut self, instruction: &mut Instruction) -> Result<(), Option<Fault>> {
+        self.inner.decode_out(&mut self.raw);
         if self.inner.last_error() == DecoderError::NoMoreBytes {
             return Err(None);
         }
-        if is_privileged(&raw) {
+        if is_privileged(&self.raw) {
             return Err(Some(Fault::Protection(Violation::Privileged)));
         }
-        let exists = !raw.is_invalid() && self.level.has(&raw);
-        exists.then(|| prepare(convert(&raw))).flatten().ok_or_else(|| Some(illegal(&self.bytes[start..], raw.ip())))
+        if self.raw.is_invalid() || !self.level.has(&self.raw) {
+            return Err(Some(self.illegal()));
+        }
+        convert(&self.raw, instruction);
+        Ok(())
     }
-}
 
-/// The fault for the instruction at the start of `bytes`.
-fn illegal(bytes: &[u8], address: u64) -> Fault {
-    let raw = iced::Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode();
-    let mut text = String::new();
-    iced::GasFormatter::new().format(&raw, &mut text);
-    Fault::IllegalInstruction { bytes: bytes[..raw.len()].to_vec(), text }
+    /// The fault for the latest instruction, if it does not exist.
+    pub fn illegal(&self) -> Fault {
+        let bytes = &self.bytes[self.inner.position() - self.raw.len()..];
+        let raw = iced::Decoder::with_ip(64, bytes, self.raw.ip(), DecoderOptions::NONE).decode();
+        let mut text = String::new();
+        iced::GasFormatter::new().format(&raw, &mut text);
+        Fault::IllegalInstruction { bytes: bytes[..raw.len()].to_vec(), text }
+    }
 }
 
 fn is_privileged(raw: &iced::Instruction) -> bool {
@@ -51,8 +56,8 @@ fn is_privileged(raw: &iced::Instruction) -> bool {
     raw.is_privileged() && !raw.cpuid_features().iter().any(|feature| matches!(feature, VMX | SVM | SEV_SNP))
 }
 
-fn convert(raw: &iced::Instruction) -> Instruction {
-    let mut instruction = Instruction {
+fn convert(raw: &iced::Instruction, instruction: &mut Instruction) {
+    *instruction = Instruction {
         next: raw.next_ip(),
         immediate: 0,
         memory: address(raw),
@@ -99,7 +104,6 @@ fn convert(raw: &iced::Instruction) -> Instruction {
         instruction.operands[number as usize] = operand;
         instruction.uses_mmx |= place == Place::Mmx;
     }
-    instruction
 }
 
 /// One mnemonic stands for each string instruction, and `movsd` and `cmpsd` are left to SSE.

@@ -60,7 +60,6 @@ impl Operand {
 
 /// The address of a memory operand: `segment + base + (index << scale) + displacement`.
 #[derive(Clone, Copy, Debug)]
-#[repr(C, packed)]
 pub struct Address {
     /// For an address relative to `rip`, this is the whole address.
     pub displacement: u64,
@@ -120,6 +119,22 @@ pub struct Instruction {
 }
 
 impl Instruction {
+    /// One that does nothing, for others to be built on.
+    pub const BLANK: Instruction = Instruction {
+        next: 0,
+        immediate: 0,
+        memory: Address::NONE,
+        mnemonic: Mnemonic::Nop,
+        operands: [Operand::ABSENT; 4],
+        length: 0,
+        condition: Condition::ALL[0],
+        repeat: Repeat::Once,
+        vex: false,
+        uses_mmx: false,
+        branch: None,
+        stack_width: Width::Qword,
+    };
+
     pub fn address(&self) -> u64 {
         self.next.wrapping_sub(self.length.into())
     }

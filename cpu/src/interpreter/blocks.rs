@@ -7,18 +7,16 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::chain::guess;
+use super::draft::{Draft, MAX_SIZE};
 use super::forms::Brief;
-use super::handlers::{Quick, general, run_on};
+use super::handlers::{general, run_on};
 use super::pairs::join;
 use super::threaded::{Block, BlockId, Code, Op};
 use super::{Core, Decoded, Pause};
-use crate::instruction::{Decoder, Level, MAX_LENGTH};
 use crate::memory::CodeVersion;
-use crate::{AddressSpace, BranchKind, Fault, page_of};
+use crate::{AddressSpace, BranchKind, page_of};
 
 const MAX_INSTRUCTIONS: usize = 64;
-/// No block has more bytes than this.
-const MAX_SIZE: usize = u8::MAX as usize;
 /// A cache that has grown beyond this many bytes starts afresh.
 const CAPACITY: usize = 512 << 20;
 
@@ -35,7 +33,7 @@ pub struct BlockCache {
     /// Lets others tell whose block ids they hold.
     pub identity: Rc<()>,
     /// The block that is being decoded. It is kept for its memory.
-    draft: Vec<(Decoded, Option<Quick>)>,
+    draft: Draft,
 }
 
 impl BlockCache {
@@ -48,7 +46,7 @@ impl BlockCache {
             version: memory.code_changes.version,
             breakpoints: Rc::default(),
             identity: Rc::default(),
-            draft: Vec::new(),
+            draft: Draft::default(),
         }
     }
 
@@ -155,27 +153,24 @@ impl BlockCache {
 
     /// The instructions of a live block.
     pub fn instructions(&self, id: BlockId, core: &Core) -> Vec<Decoded> {
-        let (block, mut all) = (&self[id], Vec::new());
-        decode(&core.memory, block.start(), core.level, block.length().into(), |decoded, _| all.push(decoded)).ok();
-        all
+        let mut draft = Draft::default();
+        draft.decode(core, self[id].start(), self[id].length().into()).ok();
+        draft.all
     }
 
     #[inline(never)]
     fn add(&mut self, core: &mut Core, address: u64) -> Option<BlockId> {
-        let draft = &mut self.draft;
-        draft.clear();
-        decode(&core.memory, address, core.level, MAX_INSTRUCTIONS, |decoded, quick| draft.push((decoded, quick)))
-            .ok()?;
+        self.draft.decode(core, address, MAX_INSTRUCTIONS).ok()?;
         if let Some(&breakpoint) = core.breakpoints.range(address..).next() {
-            draft.retain(|(decoded, _)| decoded.instruction.address() < breakpoint);
+            self.draft.cut_at(breakpoint);
         }
-        let last = draft.last()?.0.instruction;
+        let (last, length) = (&self.draft.all.last()?.instruction, self.draft.all.len());
         let is_watched = core.memory.watch_code(address..last.next);
         core.catch_up_ranges();
         if !is_watched {
             return None;
         }
-        let id = self.code.push_block(address, (last.next - address) as u8, draft.len() as u8, last.turn());
+        let id = self.code.push_block(address, (last.next - address) as u8, length as u8, last.turn());
         self.push_ops(last.next);
         self.by_start.insert(address, id);
         self.by_page.entry(page_of(address)).or_default().push(id);
@@ -185,12 +180,12 @@ impl BlockCache {
     fn push_ops(&mut self, end: u64) {
         // Pairs are made from the end, so that a conditional jump is joined to its comparison.
         let mut follower = None;
-        for quick in self.draft.iter_mut().rev().map(|(_, quick)| quick) {
+        for quick in self.draft.quick.iter_mut().rev() {
             let pair = quick.zip(follower).and_then(|(first, second)| join(first.roles, second));
             follower = quick.map(|quick| quick.roles).filter(|_| pair.is_none());
             quick.iter_mut().zip(pair).for_each(|(quick, pair)| quick.handler = pair);
         }
-        for (decoded @ Decoded { instruction, .. }, quick) in &self.draft {
+        for (decoded @ Decoded { instruction, .. }, quick) in self.draft.all.iter().zip(&self.draft.quick) {
             let (mut brief, is_last) = (Brief::of(instruction, end), instruction.next == end);
             if quick.is_none() {
                 brief.value = self.code.details.len() as u64;
@@ -212,34 +207,4 @@ impl Index<BlockId> for BlockCache {
     fn index(&self, id: BlockId) -> &Block {
         self.code.block(id)
     }
-}
-
-/// Decodes at most `limit` instructions, from `address` up to the first branch. Looking ahead never faults: only a
-/// problem with the first instruction is an error, and a later one ends the block before it.
-pub fn decode(
-    memory: &AddressSpace,
-    address: u64,
-    level: Level,
-    limit: usize,
-    mut take: impl FnMut(Decoded, Option<Quick>),
-) -> Result<(), Fault> {
-    let mut spare = Vec::new();
-    let (bytes, beyond) = memory.fetch(address, MAX_SIZE.min(limit * MAX_LENGTH), &mut spare);
-    let mut decoder = Decoder::new(bytes, address, level);
-    for count in 0..limit {
-        match decoder.next(Decoded::new) {
-            Ok((decoded, quick)) => {
-                take(decoded, quick);
-                if decoded.instruction.ends_block() {
-                    break;
-                }
-            }
-            Err(_) if count > 0 => break,
-            Err(fault) => {
-                let too_long = Fault::Protection(crate::Violation::TooLong);
-                return Err(fault.or(beyond.map(Fault::Memory)).unwrap_or(too_long));
-            }
-        }
-    }
-    Ok(())
 }

@@ -5,7 +5,7 @@
 use std::cell::Cell;
 
 use super::Core;
-use super::threaded::{Block, BlockId, Code, Cursor, Handler};
+use super::threaded::{Block, BlockId, Code};
 use crate::BranchKind::{self, *};
 
 /// The handlers return each time that a block has called or looped this often, so that hot code is noticed.
@@ -56,26 +56,20 @@ pub fn guess<'a>(
     }
 }
 
-/// The handler that goes on from a block which has ended with a branch of this kind. `rip` must be set if it was taken.
+/// Goes on from a block that has ended with a branch of this kind. `rip` must be set if it was taken.
 #[inline(always)]
-pub fn exit(kind: Option<BranchKind>, is_taken: bool) -> Handler {
-    // Each is a function of its own, so that the host predicts a guest's conditional jump with a conditional jump.
-    macro_rules! by {
-        ($kind:expr, $way:expr) => {{
-            #[inline(never)]
-            fn exit<'a>(core: &mut Core, _: Cursor<'a>, block: &'a Block, code: &'a Code) -> &'a Block {
-                follow($kind, $way, core, block, code)
-            }
-            exit
-        }};
-    }
+pub fn leave<'a>(
+    kind: Option<BranchKind>,
+    is_taken: bool,
+    core: &mut Core,
+    block: &'a Block,
+    code: &'a Code,
+) -> &'a Block {
+    // Each way has code of its own, so that the host predicts a guest's conditional jump with a conditional jump.
     match kind {
-        None | Some(Conditional) if !is_taken => by!(Conditional, 0),
-        None | Some(Conditional | Jump) => by!(Jump, 1),
-        Some(IndirectJump) => by!(IndirectJump, 1),
-        Some(Call) => by!(Call, 1),
-        Some(IndirectCall) => by!(IndirectCall, 1),
-        Some(Return) => by!(Return, 1),
+        None | Some(Conditional) if !is_taken => follow(Conditional, 0, core, block, code),
+        None | Some(Conditional) => follow(Jump, 1, core, block, code),
+        Some(kind) => follow(kind, 1, core, block, code),
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::Decoded;
-use super::blocks::decode;
 use super::chain::Chain;
+use super::draft::Draft;
 use super::executor::Executor;
 use crate::instruction::{Instruction, Level, Mnemonic, Place};
 use crate::memory::{CachedRange, RangeCache, is_canonical};
@@ -101,9 +101,9 @@ impl Core {
 
     /// Runs up to `limit` instructions of a block, without a cache. Returns whether there was no pause.
     pub fn decode_and_run(&mut self, limit: usize) -> bool {
-        let mut all = Vec::new();
-        match decode(&self.memory, self.registers.rip, self.level, limit, |decoded, _| all.push(decoded)) {
-            Ok(()) => self.run_all(&all),
+        let mut draft = Draft::default();
+        match draft.decode(self, self.registers.rip, limit) {
+            Ok(()) => self.run_all(&draft.all),
             Err(fault) => self.fault::<()>(fault).is_ok(),
         }
     }

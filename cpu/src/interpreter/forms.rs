@@ -5,7 +5,7 @@
 
 use crate::Register;
 use crate::instruction::Place::{Absent, Immediate, Memory, Vector};
-use crate::instruction::{Address, Instruction, Mnemonic, Operand, Place, Repeat};
+use crate::instruction::{Address, Instruction, Mnemonic, Operand, Place};
 use crate::ops::{Condition, Width};
 use crate::semantics::Forms;
 
@@ -140,11 +140,8 @@ impl Form {
             operands: [operand(0), operand(1), operand(2), Operand::ABSENT],
             length: brief.length,
             condition: self.condition,
-            repeat: Repeat::Once,
             vex: self.vex,
-            uses_mmx: false,
-            branch: None,
-            stack_width: Width::Qword,
+            ..Instruction::BLANK
         }
     }
 }

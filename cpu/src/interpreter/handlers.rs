@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::Core;
-use super::chain::exit;
+use super::chain::leave;
 use super::executor::{Cpu, Executor};
 use super::forms::Form;
 use super::pairs::Roles;
@@ -34,14 +34,19 @@ pub struct Quick {
 }
 
 impl Decoded {
-    /// `None` if nothing implements the instruction.
+    pub const BLANK: Decoded =
+        Decoded { instruction: Instruction::BLANK, apply: thorough::<rows::Nop>, is_common: true };
+
+    /// Finds the meaning of its instruction, and perhaps a handler for it. `None` if nothing implements it.
     #[inline]
-    pub fn new(instruction: Instruction) -> Option<(Decoded, Option<Quick>)> {
-        let common = || semantics::look_up(&instruction, Handlers);
-        let rare = || Some((rare::look_up(&instruction, Handlers)?, None));
+    pub fn look_up(&mut self) -> Option<Option<Quick>> {
+        let instruction = &self.instruction;
+        let common = || semantics::look_up(instruction, Handlers);
+        let rare = || Some((rare::look_up(instruction, Handlers)?, None));
         let compiled = instruction.is_ordinary().then(common).flatten();
         let (apply, quick) = compiled.or_else(rare).or_else(common)?;
-        Some((Decoded { instruction, apply, is_common: compiled.is_some() }, quick))
+        (self.apply, self.is_common) = (apply, compiled.is_some());
+        Some(quick)
     }
 }
 
@@ -146,8 +151,7 @@ impl<R: Meaning, const N: usize, const INDEXED: bool> Specialised for Special<R,
     fn go_on<'a>(core: &mut Core, op: Cursor<'a>, block: &'a Block, code: &'a Code) -> &'a Block {
         match Self::BRANCH {
             None => op.next().run(core, block, code),
-            Some(BranchKind::Conditional) if !core.chain.has_jumped => exit(Self::BRANCH, false)(core, op, block, code),
-            Some(_) => exit(Self::BRANCH, true)(core, op, block, code),
+            Some(_) => leave(Self::BRANCH, core.chain.has_jumped, core, block, code),
         }
     }
 
@@ -189,12 +193,12 @@ pub fn general<'a, const IS_LAST: bool>(
 ) -> &'a Block {
     match core.run_paid(&code.details[op.op().brief.value as usize], op.remaining(block)) {
         false => block,
-        true if IS_LAST => exit(block.branch, core.registers.rip != block.end())(core, op, block, code),
+        true if IS_LAST => leave(block.branch, core.registers.rip != block.end(), core, block, code),
         true => op.next().run(core, block, code),
     }
 }
 
 /// Follows the last instruction of a block that was cut short.
-pub fn run_on<'a>(core: &mut Core, op: Cursor<'a>, block: &'a Block, code: &'a Code) -> &'a Block {
-    exit(None, false)(core, op, block, code)
+pub fn run_on<'a>(core: &mut Core, _: Cursor<'a>, block: &'a Block, code: &'a Code) -> &'a Block {
+    leave(None, false, core, block, code)
 }

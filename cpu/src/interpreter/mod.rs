@@ -3,6 +3,7 @@
 mod blocks;
 mod chain;
 mod core;
+mod draft;
 mod executor;
 mod forms;
 mod handlers;

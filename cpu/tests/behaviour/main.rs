@@ -5,5 +5,6 @@ mod changing_code;
 mod counting;
 mod debugging;
 mod faults;
+mod guesses;
 mod guest;
 mod observing;
