@@ -8,7 +8,7 @@ use crate::case::{CODE, State};
 use crate::emulated::Emulated;
 use crate::random::Random;
 
-const PROGRAMS: u64 = 400;
+const PROGRAMS: u64 = 2000;
 /// Too few for the JIT to give up its expectations.
 const STATES: usize = 24;
 const REGISTERS: [AsmRegisterXmm; 4] = [xmm0, xmm1, xmm2, xmm3];
@@ -48,12 +48,12 @@ fn program(is_double: bool, random: &mut Random) -> Result<Vec<u8>, IcedError> {
 }
 
 /// Lanes whose exponents are near a quarter of the way from the middle to either end.
-fn vector(is_double: bool, random: &mut Random) -> u128 {
+fn vector(is_double: bool, is_small: bool, random: &mut Random) -> u128 {
     let (bits, fraction_bits, bias) = if is_double { (64, 52, 1023) } else { (32, 23, 127) };
+    let reach: u64 = (bias + 1) / 4;
+    let edge = if is_small != random.one_in(5) { bias + 1 - reach } else { bias + reach };
     let lane = |random: &mut Random| {
-        let reach: u64 = (bias + 1) / 4;
-        let edge = random.pick(&[bias + 1 - reach, bias + 1 - reach, bias + reach, bias]);
-        let exponent = if random.one_in(40) { edge - 1 + random.below(3) } else { edge };
+        let exponent = if random.one_in(100) { edge - 1 + random.below(3) } else { edge };
         let fraction = random.pick(&[0, 1, u64::MAX, 0x5555_5555_5555_5555]) & ((1 << fraction_bits) - 1);
         let magnitude = if random.one_in(30) { 0 } else { exponent << fraction_bits | fraction };
         u128::from(u64::from(random.one_in(12)) << (bits - 1) | magnitude)
@@ -74,8 +74,9 @@ fn the_tiers_agree_as_numbers_leave_the_usual_range() {
         machines.iter_mut().for_each(|machine| machine.load(&code));
         let mut before = State::random(&mut random, 0);
         before.registers.mxcsr = DEFAULT_AND_INEXACT;
-        for _ in 0..STATES {
-            before.registers.vector[..REGISTERS.len()].fill_with(|| [vector(is_double, &mut random), 0]);
+        for state in 0..STATES {
+            before.registers.vector[..REGISTERS.len()]
+                .fill_with(|| [vector(is_double, state % 2 == 0, &mut random), 0]);
             let [(expected, _), (found, _)] = machines.each_mut().map(|machine| machine.run(before.clone()));
             assert!(found == expected, "seed {seed}\n{}", found.differences(&expected, &before));
             out_of_range += u64::from(expected.registers.mxcsr & OVERFLOW_OR_UNDERFLOW != 0);

@@ -77,7 +77,7 @@ pub(super) fn add(text: &mut Scanner, versions: &mut Vec<Version>) -> Result<(),
     } else if versions.first().is_some_and(|first| first.name.is_empty() != version.name.is_empty()) {
         return Err("a version without a name cannot be combined with named ones".into());
     } else if versions.len() == MAX_VERSIONS {
-        return Err("there are too many versions".into());
+        return Err(format!("there are more than {MAX_VERSIONS} versions"));
     }
     versions.push(version);
     Ok(())

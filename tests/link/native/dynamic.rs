@@ -91,6 +91,8 @@ fn symbols_have_versions() {
     scratch.both_refuse("gcc $B -shared library.o", &["no version script defines"]);
     scratch.write("absent.map", "{ global: absent; };");
     scratch.both_refuse("gcc $B -shared names.o -Wl,--version-script=absent.map,--no-undefined-version", &["`absent'"]);
+    scratch.write("many.map", String::from_iter((0..=16_384).map(|number| format!("V{number} {{}};\n"))));
+    scratch.says(1, "mini64-ld -shared names.o --version-script many.map", &["more than 16384 versions"]);
 }
 
 #[test]

@@ -423,6 +423,14 @@ impl Bits for Symbol<'_> {
         if let Some(number) = self.known() {
             return self.constant(to, number.resize(from, to, signed));
         }
+        // Hosts clear the upper half for nothing when they add in 32 bits.
+        if to == Width::Dword && self.term.offset != 0 {
+            return self.with_offset(0).resize(from, to, signed).binary(
+                Binary::Add,
+                to,
+                self.constant(to, self.term.offset),
+            );
+        }
         let (ir, value, kind) = (self.ir, self.value(from), integer_type(to));
         match ir.definition(value) {
             Some(InstructionData::Unary { opcode: Opcode::Uextend, arg }) => ir.int(arg).to(to).bits,
