@@ -119,6 +119,7 @@ impl Unit {
     }
 
     /// `None` if either is a NaN. That is invalid for a signalling NaN, or for any if `strict`.
+    #[inline(always)]
     pub fn compare(&mut self, a: Number, b: Number, strict: bool) -> Option<Ordering> {
         if self.operate([a, b], |_| Number::ZERO).is_nan() {
             self.raised |= if strict { INVALID } else { 0 };

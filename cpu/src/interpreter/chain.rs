@@ -24,6 +24,8 @@ pub struct Chain {
     pub least_depth: i64,
     /// Set by a conditional jump that is taken.
     pub has_jumped: bool,
+    /// Whether anyone looks for hot code.
+    pub takes_samples: bool,
 }
 
 impl Chain {
@@ -114,6 +116,7 @@ fn end_chain<'a>(way: usize, core: &mut Core, block: &'a Block) -> &'a Block {
 #[inline(always)]
 fn is_sampled(kind: BranchKind, core: &Core, block: &Block) -> bool {
     match kind {
+        _ if !core.chain.takes_samples => false,
         Conditional | Return => false,
         Jump => core.registers.rip < block.end(),
         Call | IndirectCall | IndirectJump => true,

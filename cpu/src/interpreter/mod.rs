@@ -15,7 +15,7 @@ use std::rc::{Rc, Weak};
 pub use self::core::{Core, Pause};
 pub use blocks::BlockCache;
 pub use chain::SAMPLE_PERIOD;
-pub use executor::{Cpu, quotient};
+pub use executor::{Cpu, Executor, quotient};
 pub use handlers::Decoded;
 pub use threaded::{Block, BlockId};
 

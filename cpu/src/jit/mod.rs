@@ -79,7 +79,8 @@ struct Jit {
 }
 
 impl Context {
-    pub fn new(interpreter: Interpreter, is_eager: bool) -> LazyBox<Context> {
+    pub fn new(mut interpreter: Interpreter, is_eager: bool) -> LazyBox<Context> {
+        interpreter.core.chain.takes_samples = true;
         let jit = Jit {
             is_eager,
             translations: Translations::new(&interpreter.blocks),

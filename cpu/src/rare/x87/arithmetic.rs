@@ -1,13 +1,15 @@
 //! The x87 instructions that compute or compare.
 
 use super::work::{C0, C1, C2, C3, Storage, Work};
+use crate::Access;
 use crate::float::exception::DIVIDE_BY_ZERO;
 use crate::float::sse::order_flags;
-use crate::float::{Class, EXTENDED, Number, Unit};
+use crate::float::{Class, DOUBLE, EXTENDED, Number, SINGLE, Unit};
 use crate::instruction::{Instruction, Mnemonic, Place};
-use crate::interpreter::Cpu;
-use crate::ops::Step;
+use crate::interpreter::{Cpu, Executor};
+use crate::ops::{Machine, Step, Width};
 use crate::registers::x87::{DEFAULT_CONTROL, X87};
+use crate::semantics::operands::address;
 
 #[derive(Clone, Copy)]
 pub enum Operation {
@@ -51,11 +53,20 @@ fn combine_any(cpu: &mut Cpu, i: &Instruction, operation: Operation, storage: St
     work.deliver(&mut cpu.registers.x87, depth, bits, pops)
 }
 
-/// The last operand, if it is a register that holds a normal number.
+/// The last operand, if it is a normal number that takes no trouble to get.
 #[inline(always)]
-fn normal_source(cpu: &Cpu, i: &Instruction) -> Option<Number> {
-    let operand = Some(i.operands[1]).filter(|operand| operand.place == Place::X87)?;
-    EXTENDED.unpack_normal(cpu.registers.x87.get(operand.number() as u8)?)
+fn normal_source(cpu: &mut Cpu, i: &Instruction) -> Option<Number> {
+    let [first, second, ..] = i.operands;
+    if second.place == Place::X87 {
+        return EXTENDED.unpack_normal(cpu.registers.x87.get(second.number() as u8)?);
+    }
+    let hasty = &mut Executor::<true>(cpu);
+    let address = address(hasty, i);
+    match (first.place, first.size) {
+        (Place::Memory, 4) => SINGLE.unpack_normal(hasty.load(address, Width::Dword, Access::Read).ok()?.bits.into()),
+        (Place::Memory, 8) => DOUBLE.unpack_normal(hasty.load(address, Width::Qword, Access::Read).ok()?.bits.into()),
+        _ => None,
+    }
 }
 
 impl Operation {
