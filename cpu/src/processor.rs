@@ -86,12 +86,6 @@ impl Processor {
         Self { tiers, passes_breakpoint: false }
     }
 
-    /// Builds the decoder's tables, which the first run would otherwise do. A short run ends sooner if another thread
-    /// calls this while the guest is being loaded.
-    pub fn prepare() {
-        crate::instruction::Decoder::new(&[], 0, Level::default());
-    }
-
     /// Makes runs end with [`Stop::Marked`] before an instruction at one of these addresses.
     pub fn set_breakpoints(&mut self, addresses: &BTreeSet<u64>) {
         let breakpoints = &mut self.tiers.interpreter().core.breakpoints;

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 
-use mini64::cpu::Processor;
 use mini64::inspect::history::History;
 use mini64::inspect::{Session, is_crash};
 use mini64::kernel::host::NativeHost;
@@ -58,8 +57,6 @@ pub struct Arguments {
 
 /// Returns the exit status.
 pub fn run(Arguments { machine: options, explore, perf_map, syntax, words }: &Arguments) -> Result<u8, Failure> {
-    // If the host refuses a thread, the first instruction only comes later.
-    std::thread::Builder::new().spawn(Processor::prepare).ok();
     let guest = Guest::prepare(words)?;
     if let Some(count) = *explore {
         return explore::explore(&guest, options.repeatable_config(&guest.arguments)?, count, options.max_instructions);

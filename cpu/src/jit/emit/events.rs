@@ -9,8 +9,9 @@ use cranelift_codegen::ir::Value;
 use cranelift_codegen::ir::types::{I8X16, I64};
 
 use super::Emitter;
-use super::ir::{MEMORY, Symbol, emit};
+use super::ir::{MEMORY, emit};
 use super::state::Content;
+use super::symbol::Symbol;
 use crate::instruction::Instruction;
 use crate::jit::Context;
 use crate::jit::cell::Cell;

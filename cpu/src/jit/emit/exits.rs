@@ -10,7 +10,8 @@ use cranelift_codegen::ir::{Block, Value};
 
 use rustc_hash::FxHashMap;
 
-use super::ir::{MEMORY, Symbol, emit};
+use super::ir::{MEMORY, emit};
+use super::symbol::Symbol;
 use super::{Emitter, LONGEST_UNCHECKED};
 use crate::interpreter::Decoded;
 use crate::jit::Context;

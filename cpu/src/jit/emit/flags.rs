@@ -6,9 +6,10 @@ use cranelift_codegen::ir::types::{I8, I64};
 use cranelift_codegen::ir::{InstructionData, Opcode};
 
 use super::Emitter;
-use super::ir::{Symbol, emit, integer_type};
+use super::ir::{emit, integer_type};
 use super::merges::Needs;
 use super::state::Demand;
+use super::symbol::Symbol;
 use crate::jit::Context;
 use crate::jit::sites::Site;
 use crate::ops::{Cause, Condition, Flag, FlagUpdate, Int, Outcome, Width};

@@ -4,7 +4,8 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8X16, I32};
 use cranelift_codegen::ir::{ConstantData, Type, Value};
 
-use super::ir::{Ir, Symbol, emit, integer_type};
+use super::ir::{Ir, emit, integer_type};
+use super::symbol::Symbol;
 use crate::ops::{Binary, Int, Lanes, Lanewise, Width};
 
 /// A vector that compiled code will compute.

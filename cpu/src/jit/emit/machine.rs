@@ -5,9 +5,10 @@ use std::mem::offset_of;
 use cranelift_codegen::ir::types::{I8X16, I32, I64};
 
 use super::Emitter;
-use super::ir::{MEMORY, Symbol, emit};
+use super::ir::{MEMORY, emit};
 use super::lanes::Vector;
 use super::state::Content;
+use super::symbol::Symbol;
 use crate::float::sse::Operation;
 use crate::instruction::Operand;
 use crate::jit::Context;

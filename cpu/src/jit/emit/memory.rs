@@ -12,8 +12,9 @@ use cranelift_codegen::ir::{Block, InstBuilder, Value};
 use cranelift_codegen::isa::CallConv;
 
 use super::Emitter;
-use super::ir::{MEMORY, Symbol, emit};
+use super::ir::{MEMORY, emit};
 use super::state::Path;
+use super::symbol::Symbol;
 use crate::jit::Context;
 use crate::jit::prefetch::{CAN_PREFETCH, prefetch};
 use crate::jit::sites::{Habit, Lookup, Reach, Site};

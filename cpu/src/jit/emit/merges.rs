@@ -1,5 +1,5 @@
 //! Joining paths. The code after a merge is emitted first, and only then does each edge into it learn what to provide:
-//! which registers as values, which conditions, whether the flags must be stored, and whether the stack be checked.
+//! which registers as values, which conditions, whether the flags must be stored, and which checks must have been made.
 
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, Type, Value};
@@ -31,6 +31,7 @@ pub struct Head {
     carried: RegisterSet,
     demands: Vec<(Demand, Value)>,
     pub needs: Needs,
+    /// The checks that most edges bring along, and those of them that the code after it has used.
     pub pointers: Vec<Pointer>,
     pub relied_on: Vec<Pointer>,
     /// The indices of the edges that came before it was opened.
@@ -107,25 +108,19 @@ impl<'a> Emitter<'a> {
         if self.weight < node.weight * super::COLD_SHARE {
             self.ir.function.borrow_mut().layout.set_cold(block);
         }
-        let candidates = self.region.overwritten(index, 0)
-            & if node.starts_loop && self.region.written_round(index).is_some() { !0 } else { head.hottest.dirty };
+        let written_round = node.starts_loop.then(|| self.region.written_round(index)).flatten();
+        let candidates = self.region.overwritten(index, 0) & written_round.map_or(head.hottest.dirty, |_| !0);
         let general = RegisterSet::from(u16::MAX);
         head.carried =
             candidates & if (candidates & general).count_ones() <= MAX_INTEGERS_CARRIED { !0 } else { !general };
         let (Arrival { unpaid, stack_depth, .. }, carried) = (head.hottest, head.carried);
         let budget = self.ir.int(self.ir.parameter(block, I64)) + unpaid;
-        let paths = Vec::from_iter(
-            self.heads[index].edges.iter().map(|&edge| (&self.edges[edge].path, self.edges[edge].weight)),
-        );
-        let mut pointers = self.common_pointers(&paths);
-        if node.starts_loop {
-            let written = self.region.written_round(index);
-            pointers
-                .retain(|pointer| written.is_some_and(|written| written & Cell::Register(pointer.register).bit() == 0));
-        }
-        self.heads[index].pointers = pointers;
         self.path = Path::at_merge(index, node.start.frame, budget, stack_depth);
-        self.path.unchecked = self.heads[index].unchecked;
+        self.path.unchecked = head.unchecked;
+        let paths = Vec::from_iter(head.edges.iter().map(|&edge| (&self.edges[edge].path, self.edges[edge].weight)));
+        // The edges that close a loop are not known yet, so only what it will probably leave alone is worth keeping.
+        let changing = if node.starts_loop { written_round.unwrap_or(!0) } else { 0 };
+        self.heads[index].pointers = self.common_pointers(&paths, changing);
         self.ir.block.set(block);
         self.ir.sums.borrow_mut().clear();
         Cell::all_in(carried).for_each(|cell| self.take_unstored(cell));

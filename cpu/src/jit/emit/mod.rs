@@ -2,6 +2,8 @@
 //!
 //! A node with one predecessor simply continues that one's path, knowing all that it knew.
 
+mod attempts;
+mod branches;
 mod events;
 mod exits;
 mod flags;
@@ -15,17 +17,17 @@ mod merges;
 mod pointers;
 mod stack;
 mod state;
+mod symbol;
 
-use cranelift_codegen::ir::types::I32;
-use cranelift_codegen::ir::{Block, Function, JumpTableData, Value};
+use cranelift_codegen::ir::{Block, Function, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::ir::{Ir, MEMORY, Symbol, emit};
-use self::machine::is_lower_half;
-use self::state::{Content, Path};
-use super::cell::{Cell, RegisterSet};
+use self::ir::Ir;
+use self::state::Path;
+use self::symbol::Symbol;
+use super::cell::RegisterSet;
 use super::compiler::Host;
-use super::region::{Floats, Node, Position, Region};
+use super::region::{Floats, Position, Region};
 use super::sites::Site;
 use super::stubs::region_signature;
 use crate::BranchKind;
@@ -60,8 +62,7 @@ pub struct Emitter<'a> {
     checks_target_later: bool,
     /// How many accesses the current instruction has recorded.
     recorded_accesses: usize,
-    /// Sides of branches that are still to be emitted.
-    forks: Vec<Fork<'a>>,
+    forks: Vec<branches::Fork<'a>>,
 
     heads: Vec<merges::Head>,
     edges: Vec<merges::Edge<'a>>,
@@ -78,16 +79,6 @@ pub struct Emitter<'a> {
     surprises: FxHashMap<(Block, Floats), Block>,
     /// The results of `test` instructions.
     tested: FxHashSet<Value>,
-}
-
-struct Fork<'a> {
-    context: Option<Value>,
-    block: Block,
-    path: Path<'a>,
-    target: Int<Symbol<'a>>,
-    node: usize,
-    weight: f32,
-    sums: usize,
 }
 
 /// The function, and its sites, which are numbered from `first_site`.
@@ -148,14 +139,7 @@ impl<'a> Emitter<'a> {
                 next = self.emit_node(node);
             }
             let Some(fork) = self.forks.pop() else { return };
-            self.ir.continue_in(fork.block, fork.context);
-            self.ir.sums.borrow_mut().truncate(fork.sums);
-            (self.path, self.node, self.weight) = (fork.path, fork.node, fork.weight);
-            let last = self.region.nodes[fork.node].last();
-            if last.branch == Some(BranchKind::Conditional) {
-                self.record_turn(last, fork.target);
-            }
-            next = self.go_to(fork.target);
+            next = self.take_up(fork);
         }
     }
 
@@ -244,105 +228,6 @@ impl<'a> Emitter<'a> {
             return Some(node);
         }
         self.merge_into(node);
-        None
-    }
-
-    /// A block from which a copy of the path will go to `target`.
-    fn defer(&mut self, target: Int<Symbol<'a>>, share: f32) -> Block {
-        let block = if share < COLD_SHARE { self.ir.cold_block() } else { self.ir.next_block() };
-        self.defer_to(block, target, share);
-        block
-    }
-
-    fn defer_to(&mut self, block: Block, target: Int<Symbol<'a>>, share: f32) {
-        let mut path = self.path.clone();
-        path.share *= share;
-        let sums = self.ir.sums.borrow().len();
-        self.forks.push(Fork {
-            context: self.ir.context_at_hand(),
-            block,
-            path,
-            target,
-            node: self.node,
-            weight: self.weight * share,
-            sums,
-        });
-    }
-
-    fn fork(&mut self, condition: Int<Symbol<'a>>, share: f32, if_true: Int<Symbol<'a>>, if_false: Int<Symbol<'a>>) {
-        if share < 0.5 {
-            return self.fork(condition.invert(), 1.0 - share, if_false, if_true);
-        }
-        self.write_back_except(self.overwritten);
-        let (other, likely) = (self.defer(if_false, 1.0 - share), self.defer(if_true, share));
-        self.ir.fall_through_if(condition, likely, other);
-    }
-
-    /// Sends a copy of the path into an inlined function, if that is the `target` of an indirect call.
-    fn fork_into(&mut self, callee: Position, target: Int<Symbol<'a>>, share: f32) {
-        self.write_back_except(self.overwritten);
-        let (caller, other) = (std::mem::replace(&mut self.path.frame, callee.frame), self.ir.cold_block());
-        let usual = self.defer(target.like(callee.address), share);
-        self.ir.fall_through_if(self.ir.int(target.value()).equals(callee.address), usual, other);
-        self.ir.block.set(other);
-        (self.path.frame, self.weight) = (caller, self.weight * (1.0 - share));
-    }
-
-    /// Only a target that is not one of the region's need be checked for being canonical.
-    fn emit_indirect_jump(&mut self, node: &Node, target: Int<Symbol<'a>>) -> Option<usize> {
-        let (ir, switch) = (self.ir, self.region.switch.as_ref().filter(|_| node.uses_switch));
-        self.write_back_except(self.overwritten);
-        if let Some(switch) = switch {
-            let (inside, outside) = (ir.next_block(), ir.cold_block());
-            ir.branch((target - switch.lowest).below(switch.cases.len() as u64).value(), (inside, &[]), (outside, &[]));
-            ir.continue_in(inside, ir.context_at_hand());
-            self.aside(outside, self.path.clone(), |emitter| emitter.leave_by_jump(target, switch.origin));
-            self.set(Cell::Target, Content::Int(target));
-            return self.go_to_node(switch.node);
-        }
-        for &(expected, share) in &node.successors {
-            let expected = target.like(self.region.nodes[expected].start.address);
-            let (found, rest) = (self.defer(expected, share), ir.next_block());
-            ir.fall_through_if(target.equals(expected), found, rest);
-            ir.continue_in(rest, ir.context_at_hand());
-        }
-        self.leave_by_jump(target, self.node);
-        None
-    }
-
-    /// A jump changes nothing but the budget, so it is not too late to retreat to it. An observer has heard of it, though.
-    fn leave_by_jump(&mut self, target: Int<Symbol<'a>>, origin: usize) {
-        if !self.region.is_observed {
-            self.path.budget = self.path.budget + 1;
-            self.retreat_unless(is_lower_half(target));
-            self.path.budget = self.path.budget - 1;
-        }
-        let node = std::mem::replace(&mut self.node, origin);
-        self.leave_for(target);
-        self.node = node;
-    }
-
-    /// Finds a target among many, by a table of case numbers indexed by address.
-    fn emit_switch(&mut self) -> Option<usize> {
-        let (ir, switch) = (self.ir, self.region.switch.as_ref()?);
-        let (target, cases) = (self.int(Cell::Target), &self.region.nodes[switch.node].successors);
-        self.write_back();
-        self.node = switch.origin;
-        let elsewhere = self.defer(target, 0.0);
-        let distance = target - switch.lowest;
-        let case = emit!(ir, uload16(I32, MEMORY, ((distance << 1) + switch.cases.as_ptr() as u64).value(), 0));
-        let blocks = Vec::from_iter(cases.iter().map(|&(case, share)| {
-            let block = self.ir.next_block();
-            self.defer_to(block, target.like(self.region.nodes[case].start.address), share);
-            block
-        }));
-        let table = {
-            let mut function = ir.function.borrow_mut();
-            let calls: Vec<_> = blocks.into_iter().map(|block| function.dfg.block_call(block, &[])).collect();
-            let table = JumpTableData::new(function.dfg.block_call(elsewhere, &[]), &calls);
-            function.create_jump_table(table)
-        };
-        emit!(ir, br_table(case, table));
         None
     }
 }

@@ -6,10 +6,10 @@
 use cranelift_codegen::ir::Value;
 
 use super::Emitter;
-use super::ir::Term;
 use super::state::Path;
+use super::symbol::Term;
 use crate::Register;
-use crate::jit::cell::Cell;
+use crate::jit::cell::{Cell, RegisterSet};
 
 /// The least share of a merge's runs that must bring a check along.
 const LEAST_SHARE: f32 = 0.7;
@@ -38,12 +38,13 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// The pointers that most of these weighted paths into a merge agree on.
-    pub fn common_pointers(&self, paths: &[(&Path, f32)]) -> Vec<Pointer> {
+    /// The pointers that most of these weighted paths into a merge agree on, in registers that are not `excluded`.
+    pub fn common_pointers(&self, paths: &[(&Path, f32)], excluded: RegisterSet) -> Vec<Pointer> {
         let total: f32 = paths.iter().map(|(_, weight)| weight).sum();
         let Some((hottest, _)) = paths.iter().max_by(|a, b| a.1.total_cmp(&b.1)) else { return Vec::new() };
         let mut common: Vec<Pointer> = Vec::new();
-        for register in Register::GENERAL.into_iter().chain([Register::FsBase]) {
+        let registers = Register::GENERAL.into_iter().chain([Register::FsBase]);
+        for register in registers.filter(|&register| excluded & Cell::Register(register).bit() == 0) {
             let Some((pointer, _)) = self.pointer_in(hottest, register) else { continue };
             let agrees = |path| self.pointer_in(path, register).is_some_and(|(own, _)| own == pointer);
             let agreeing: f32 = paths.iter().filter(|(path, _)| agrees(path)).map(|(_, weight)| weight).sum();

@@ -9,12 +9,12 @@ use cranelift_codegen::ir::{Block, Value};
 
 use super::Emitter;
 use super::flags::PendingFlags;
-use super::ir::{Symbol, Term};
 use super::lanes::Vector;
 use super::magnitudes::Bound;
 use super::memory::Check;
 use super::pointers::Pointer;
 use super::stack::Stack;
+use super::symbol::{Symbol, Term};
 use crate::Register;
 use crate::jit::cell::{Cell, RegisterSet};
 use crate::ops::{Condition, Int};
