@@ -149,9 +149,11 @@ impl<R: Meaning, const N: usize, const INDEXED: bool> Specialised for Special<R,
 
     #[inline(always)]
     fn go_on<'a>(core: &mut Core, op: Cursor<'a>, block: &'a Block, code: &'a Code) -> &'a Block {
-        match Self::BRANCH {
-            None => op.next().run(core, block, code),
-            Some(_) => leave(Self::BRANCH, core.chain.has_jumped, core, block, code),
+        // Without `const`, each of the many handlers would be compiled with all of `leave` in it, only to drop it again.
+        if const { Self::BRANCH.is_some() } {
+            leave(Self::BRANCH, core.chain.has_jumped, core, block, code)
+        } else {
+            op.next().run(core, block, code)
         }
     }
 
