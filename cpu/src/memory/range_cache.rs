@@ -30,7 +30,7 @@ impl CachedRange {
         Some(Self { start, length: end - start, offset: (found.host.expose_provenance() as u64).wrapping_sub(start) })
     }
 
-    /// Lookups take for granted that an entry is at least a page long. Only a watchpoint makes a range shorter.
+    /// An entry must be longer than any of [`REACHES`], which a page is. Only a watchpoint makes a range shorter.
     pub fn fits_table(&self) -> bool {
         self.length >= PAGE_SIZE
     }

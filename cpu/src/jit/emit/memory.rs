@@ -123,7 +123,7 @@ impl<'a> Emitter<'a> {
         can
     }
 
-    /// The latest site with a slot of its own that has checked a value on this path, unless it is often refused.
+    /// The latest site with a slot of its own that has checked a value on this path.
     pub fn slot_checked_for(&self, path: &Path, value: Value) -> Option<usize> {
         let site = path.checks.iter().rev().find(|check| check.base == Base::Value(value))?.site;
         matches!(self.sites[site], Site::Memory(Reach { lookup: Lookup::Slot, .. })).then_some(site)
