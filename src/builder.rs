@@ -20,7 +20,7 @@ pub fn default_root() -> Option<Path> {
 }
 
 /// Sets up a [`Machine`]. The guest can read the [`default_root`] and the files that its arguments name, and can
-/// write to nothing but a fresh `/tmp`.
+/// write to nothing but a fresh `/tmp`. It gets the real date and fresh secrets.
 #[derive(Clone, Debug)]
 pub struct Builder {
     elf: Option<Vec<u8>>,
@@ -48,6 +48,12 @@ impl Builder {
     /// Adds a variable to the guest's environment.
     pub fn variable(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Builder {
         self.config.environment.push((name.as_ref().as_bytes().into(), value.as_ref().as_bytes().into()));
+        self
+    }
+
+    /// Makes every run the same, and harmless: see [`Config::hermetic`].
+    pub fn hermetic(mut self) -> Builder {
+        self.config.hermetic = true;
         self
     }
 

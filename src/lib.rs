@@ -28,7 +28,7 @@
 mod builder;
 
 pub use builder::{Builder, default_root};
-pub use kernel::{Config, Ending, Machine, Mount, StartError, Stop};
+pub use kernel::{Config, Ending, Machine, Mount, StartError, Stop, Timestamp};
 pub use mini64_cpu as cpu;
 pub use mini64_inspect as inspect;
 pub use mini64_kernel as kernel;

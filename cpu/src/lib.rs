@@ -19,8 +19,8 @@ mod stop;
 
 pub use instruction::{HARDWARE_CAPABILITIES, Level};
 pub use memory::{
-    ADDRESS_LIMIT, Access, AddressSpace, Contents, FileBytes, MapError, MemoryFault, PAGE_SIZE, Region, Rights,
-    SharedCopies, SharedMemory, Touch, Watch, page_of,
+    ADDRESS_LIMIT, Access, AddressSpace, Contents, FileBytes, FilePages, HostMapping, MapError, MemoryFault, PAGE_SIZE,
+    RecordingBudget, Region, Rights, SharedCopies, SharedFile, SharedMemory, Touch, Watch, Window, page_of,
 };
 pub use observer::{BranchKind, Events, MemoryUse, Observer, Turn, TurnKind};
 pub use processor::{Engine, Placement, Processor};

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use mini64_cpu::{AddressSpace, Fault, MapError, MemoryFault, Register, Registers, Touch, Watch};
 
 use crate::fs::{Follow, Node};
-use crate::host::{Bytes, Host, HostLink, Kind, Reply, Request, ask};
+use crate::host::{Bytes, Host, HostLink, Kind, Reply, Request};
 use crate::kernel::Kernel;
 use crate::memory::Memory;
 use crate::process::{FIRST_PID, Process, Thread};
@@ -181,7 +181,7 @@ impl Machine {
             Node::Text(write) => Ok(Bytes::new(write(&kernel))),
             Node::Host(path, metadata) if metadata.kind == Kind::File => {
                 let request = Request::Open { path: &path, read: true, write: false, create: None };
-                let file = ask!(kernel.host, request, Reply::Opened(file, _) => file)?;
+                let (file, _) = kernel.host.open(request)?;
                 let contents = kernel.host.bytes(Request::Contents(file));
                 kernel.host.perform(Request::Close(file)).and(contents)
             }
@@ -199,7 +199,7 @@ impl Machine {
             }
         }
         let mut kernel = self.kernel.snapshot()?;
-        kernel.host = HostLink::new(Box::new(Unrecorded(kernel.host.clone())), 0);
+        kernel.host = HostLink::new(Box::new(Unrecorded(kernel.host.clone())), 0, 0);
         Ok(kernel)
     }
 }

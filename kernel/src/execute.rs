@@ -8,7 +8,7 @@ use mini64_loader::{Executable, Image, Invocation, Loaded, STACK_SIZE};
 use crate::errno::require;
 use crate::file::FileKind;
 use crate::fs::{Entry, Follow, Node};
-use crate::host::{Kind, Reply, Request, ask};
+use crate::host::{Kind, Request};
 use crate::kernel::Kernel;
 use crate::memory::Memory;
 use crate::process::{Invoked, Thread};
@@ -77,6 +77,7 @@ impl Kernel {
         self.execute(name, file, Invoked { arguments, environment, ..Invoked::default() })?;
         let process = self.process_mut();
         process.has_executed = true;
+        process.settings.is_dumpable = true;
         process.actions.iter_mut().for_each(Action::forget_handler);
         process.timers.0.retain(|&id, _| id < 0);
         for fd in process.descriptors.to_close_on_exec() {
@@ -90,13 +91,13 @@ impl Kernel {
         let bytes = match &entry.node {
             Node::Host(path, metadata) if metadata.kind == Kind::File => {
                 let request = Request::Open { path, read: true, write: false, create: None };
-                let file = ask!(self.host, request, Reply::Opened(file, _) => file)?;
-                let bytes = self.file_bytes(file, &entry.path, None);
+                let (file, _) = self.host.open(request)?;
+                let bytes = self.program_bytes(file, &entry.path);
                 self.close_on_host(file, metadata.identity)?;
                 bytes?
             }
             &Node::Unnamed(id) => match self.files[id].kind {
-                FileKind::Regular(file) => self.file_bytes(file.handle, &entry.path, None)?,
+                FileKind::Regular(file) => self.program_bytes(file.handle, &entry.path)?,
                 _ => return Err(foreign("a device, pipe or socket")),
             },
             Node::Missing => return Err(StartError::NotFound),
@@ -156,7 +157,7 @@ impl Kernel {
         let interpreter = parsed.as_ref().map(|(name, executable)| Image { executable, name });
 
         let mut random = [0; 16];
-        self.random.fill_fixed(&mut random);
+        self.random.fill_seed(&mut self.host, &mut random)?;
         let Invoked { arguments, environment, .. } = invoked;
         let invocation = Invocation { path: name, arguments, environment, random, user: self.user };
         Ok(mini64_loader::load(

@@ -1,8 +1,9 @@
 //! Futexes: queues of threads that wait on a word of memory. C libraries build every kind of lock from them.
 //!
-//! Only one thread runs at a time, so everything here is atomic without any effort.
+//! Only one thread runs at a time, so everything here is atomic without any effort. A word in a shared file may also
+//! be used by programs on the host: wake-ups are passed on to them, and their changes are looked for from time to time.
 
-use mini64_cpu::PAGE_SIZE;
+use mini64_cpu::{PAGE_SIZE, SharedMemory};
 
 use crate::Errno;
 use crate::errno::{Result, require};
@@ -29,6 +30,8 @@ struct Waiter {
     address: u64,
     /// Only a wake that has one of these bits is for it.
     bits: u32,
+    /// What the word held when the wait began, if programs on the host can change it.
+    public_value: Option<u32>,
 }
 
 /// All waiters, longest-waiting first.
@@ -47,17 +50,49 @@ impl Kernel {
         self.load_bytes(address).map(u32::from_le_bytes)
     }
 
+    /// The shared memory that holds a word, and where.
+    fn shared_place(&self, memory: Id<Memory>, address: u64) -> Option<(SharedMemory, u64)> {
+        let region = self.memories[memory].space.region_at(address)?;
+        Some((region.shared_memory()?, region.offset? + (address - region.start)))
+    }
+
+    fn public_place(&self, address: u64) -> Option<(SharedMemory, u64)> {
+        let place = self.shared_place(self.process().memory, address);
+        place.filter(|(memory, _)| memory.file().is_some_and(|file| file.is_public()))
+    }
+
+    pub fn has_public_futex_waiter(&self) -> bool {
+        self.futexes.0.iter().any(|waiter| waiter.public_value.is_some())
+    }
+
+    /// Wakes the waiters whose words have changed, as whoever changed them would. Returns whether there were any.
+    pub fn wake_changed_public_futexes(&mut self) -> bool {
+        let has_changed = |waiter: &Waiter| {
+            let Some(value) = waiter.public_value else { return false };
+            let mut word = [0; 4];
+            self.memories[waiter.memory].space.load(waiter.address, &mut word).is_err() || word != value.to_le_bytes()
+        };
+        let woken =
+            Vec::from_iter(self.futexes.0.iter().filter(|waiter| has_changed(waiter)).map(|waiter| waiter.thread));
+        for &thread in &woken {
+            self.wake_waiter(thread);
+        }
+        !woken.is_empty()
+    }
+
+    fn wake_waiter(&mut self, thread: Id<Thread>) {
+        self.futexes.forget(thread);
+        let tid = self.threads[thread].tid;
+        self.wake_if(|other| other.tid == tid);
+    }
+
     /// Whether `waiter` waits on the word that the current process has at `address`, perhaps in shared memory.
     fn waits_at(&self, waiter: &Waiter, address: u64) -> bool {
-        let place = |memory: Id<Memory>, address: u64| {
-            let region = self.memories[memory].space.region_at(address)?;
-            Some((region.shared_memory()?, region.offset? + (address - region.start)))
-        };
         let own = self.process().memory;
         (waiter.memory, waiter.address) == (own, address)
             || waiter.address % PAGE_SIZE == address % PAGE_SIZE
-                && place(own, address).is_some_and(|(memory, offset)| {
-                    place(waiter.memory, waiter.address)
+                && self.shared_place(own, address).is_some_and(|(memory, offset)| {
+                    self.shared_place(waiter.memory, waiter.address)
                         .is_some_and(|other| other.0.is_same(&memory) && other.1 == offset)
                 })
     }
@@ -70,10 +105,12 @@ impl Kernel {
     }
 
     /// Joins the queue on the first try. Whoever wakes a waiter takes it out again.
-    fn wait_in_queue(&mut self, address: u64, bits: u32, deadline: Option<u64>) -> Outcome {
+    fn wait_in_queue(&mut self, address: u64, bits: u32, expected: Option<u32>, deadline: Option<u64>) -> Outcome {
         if self.thread().call.progress == 0 {
             self.thread_mut().call.progress = 1;
-            self.futexes.0.push(Waiter { thread: self.current, memory: self.process().memory, address, bits });
+            let public_value = expected.filter(|_| self.public_place(address).is_some());
+            let memory = self.process().memory;
+            self.futexes.0.push(Waiter { thread: self.current, memory, address, bits, public_value });
         }
         let Some(waiter) = self.futexes.0.iter().rfind(|waiter| waiter.thread == self.current) else { return Ok(0) };
         require(!self.is_past(deadline), Errno::ETIMEDOUT)?;
@@ -87,15 +124,18 @@ impl Kernel {
     /// Sleeps if the word still holds what the caller `expected`.
     pub fn futex_wait(&mut self, address: u64, expected: u32, bits: u32, deadline: Option<u64>) -> Outcome {
         require(self.thread().call.progress != 0 || self.load_futex(address)? == expected, Errno::EAGAIN)?;
-        self.wait_in_queue(address, bits, deadline)
+        self.wait_in_queue(address, bits, Some(expected), deadline)
     }
 
     /// Wakes up to `count` waiters, and returns how many there were.
     pub fn futex_wake(&mut self, address: u64, bits: u32, count: usize) -> u64 {
         let chosen = self.waiters_at(address, bits, count);
-        for (removed, index) in chosen.iter().enumerate() {
-            let tid = self.threads[self.futexes.0.remove(index - removed).thread].tid;
-            self.wake_if(|thread| thread.tid == tid);
+        for thread in Vec::from_iter(chosen.iter().map(|&index| self.futexes.0[index].thread)) {
+            self.wake_waiter(thread);
+        }
+        if let Some((memory, offset)) = self.public_place(address).filter(|_| chosen.len() < count) {
+            let rest = u32::try_from(count - chosen.len()).unwrap_or(u32::MAX);
+            memory.file().into_iter().for_each(|file| file.wake(offset, rest));
         }
         chosen.len() as u64
     }
@@ -104,7 +144,7 @@ impl Kernel {
     pub fn futex_requeue(&mut self, from: u64, to: u64, count: usize) -> u64 {
         let (chosen, memory) = (self.waiters_at(from, ANY_BITS, count), self.process().memory);
         for &index in &chosen {
-            self.futexes.0[index] = Waiter { memory, address: to, ..self.futexes.0[index] };
+            self.futexes.0[index] = Waiter { memory, address: to, public_value: None, ..self.futexes.0[index] };
         }
         chosen.len() as u64
     }
@@ -121,7 +161,7 @@ impl Kernel {
             self.find_thread((word & OWNER) as i32)?;
             self.store_bytes(address, &(word | HAS_WAITERS).to_le_bytes())?;
         }
-        self.wait_in_queue(address, ANY_BITS, deadline)
+        self.wait_in_queue(address, ANY_BITS, None, deadline)
     }
 
     pub fn futex_unlock(&mut self, address: u64) -> Result<()> {

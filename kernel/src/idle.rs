@@ -1,12 +1,17 @@
 //! What happens when no thread can run: the clock jumps, the host is waited for, or the machine is deadlocked.
 
-use crate::clock::Clock;
+use crate::clock::{Clock, SECOND};
 use crate::host::{Reply, Request, Stream, ask};
 use crate::kernel::Kernel;
 use crate::process::{FIRST_PID, Thread};
 use crate::table::Id;
 use crate::wait::{Channel, Wait};
 use crate::{Ending, Printable, Signal};
+
+/// How much real time a sleep takes at most, if it is only so that other programs on the host can get on.
+const LONGEST_COURTESY: u64 = SECOND;
+/// How often a futex is looked at, if another program may change it. That program's wake-up call cannot reach us.
+const FUTEX_POLL_INTERVAL: u64 = SECOND / 1000;
 
 impl Kernel {
     pub fn idle(&mut self) {
@@ -24,13 +29,39 @@ impl Kernel {
         let deadline = self.next_wake_up().into_iter().chain(self.next_alarm()).min();
         let deadline = deadline.filter(|&time| time < Clock::END_OF_TIME);
         let network = waits.iter().any(|wait| wait.network);
-        let takes_time = is_watched || self.has_network;
-        let is_over = deadline.is_none() || self.grace_end() < deadline || takes_time && !self.is_output_awaited();
+        let is_heeded = if is_lingering { is_watched && self.is_output_awaited() } else { is_watched || input };
+        let takes_time = is_heeded || self.has_network;
+        if let Some(time) = deadline.filter(|_| !takes_time) {
+            self.excuse_sleep(time);
+        }
         match deadline {
-            _ if is_lingering && is_over => self.end_with_first_process(),
-            Some(time) if !takes_time || time <= self.clock.now() => self.clock.skip_to(time),
+            _ if is_lingering && (deadline.is_none() || self.grace_end() < deadline) => self.end_with_first_process(),
+            Some(time) if time <= self.clock.now() => {}
+            _ if self.has_public_futex_waiter() => self.poll_public_futexes(input, deadline),
+            Some(time) if !takes_time => self.jump_to(time),
             None if !(input || network || self.awaits_signal(is_watched)) => self.end_in_deadlock(),
             _ => self.wait_for_host(input, deadline),
+        }
+    }
+
+    /// A guest that shares a file with other programs may be sleeping to let them have it, as a database does until
+    /// its timeout. That would be no use if the sleep took no real time.
+    fn jump_to(&mut self, time: u64) {
+        if self.has_met_lock || self.has_public_mapping() {
+            let nanoseconds = Some((time - self.clock.now()).min(LONGEST_COURTESY));
+            // If the host cannot wait, the clock jumps all the same.
+            let _ = self.host.perform(Request::Wait { input: false, sockets: &[], nanoseconds });
+            self.reload_public_lengths();
+            self.clock.skip_to(time);
+            return self.look_outside();
+        }
+        self.clock.skip_to(time);
+    }
+
+    fn poll_public_futexes(&mut self, input: bool, deadline: Option<u64>) {
+        if !self.wake_changed_public_futexes() {
+            let next_look = self.clock.now() + FUTEX_POLL_INTERVAL;
+            self.wait_for_host(input, Some(deadline.map_or(next_look, |time| time.min(next_look))));
         }
     }
 
@@ -44,6 +75,7 @@ impl Kernel {
         // How long someone took to type shows only if the guest set a timeout.
         let most = nanoseconds.unwrap_or(if self.has_network { u64::MAX } else { 0 });
         self.clock.skip_to(self.clock.now() + waited.min(most));
+        self.reload_public_lengths();
         self.look_outside();
     }
 
@@ -54,15 +86,16 @@ impl Kernel {
             self.take_outside_signal(signal);
         }
         self.awaited_sockets.clear();
+        self.wake_changed_public_futexes();
         let is_typed = self.console.is_known_to_be_timed();
         self.wake_waiting(|wait| wait.network || wait.input && is_typed);
     }
 
     pub fn read_real_clock(&mut self) {
-        if self.clock.is_real
-            && let Ok(date) = ask!(self.host, Request::Now, Reply::Time(date) => date)
+        if self.clock.is_real()
+            && let Ok(date) = self.host.now()
         {
-            self.clock.skip_to(date.since(self.clock.origin));
+            self.clock.follow(date);
         }
     }
 

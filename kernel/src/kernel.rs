@@ -17,7 +17,7 @@ use crate::schedule::Scheduler;
 use crate::socket::Socket;
 use crate::table::{Id, Table};
 use crate::terminal::Terminal;
-use crate::{Config, Errno, Path, Signal};
+use crate::{Config, Path, Signal, Timestamp};
 
 /// How a run ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,8 +59,8 @@ pub struct Clues {
     pub waiters: Vec<String>,
     /// The programs of the processes that outlived the first and were ended with the run.
     pub left_running: Vec<String>,
-    /// Files whose shared mappings could not be written back, and why.
-    pub lost_writes: Vec<(Path, Errno)>,
+    /// Whether piped input came so late that the guest's time went on without it. No option repeats such a run.
+    pub input_was_late: bool,
     /// The host folder that holds what the guest left in `/tmp`.
     pub kept_folder: Option<Path>,
 }
@@ -102,6 +102,9 @@ pub(crate) struct Kernel {
     pub level: Level,
     pub user: u32,
     pub has_network: bool,
+    pub is_hermetic: bool,
+    /// Whether another program on the host has ever held a lock that the guest wanted.
+    pub has_met_lock: bool,
     pub memory_limit: u64,
     pub system_calls: u64,
     /// A running hash of each system call's number, its instruction count and the bytes that it wrote out.
@@ -113,17 +116,20 @@ pub(crate) struct Kernel {
 
 impl Kernel {
     /// A kernel with one process, which has no program yet.
-    pub fn new(config: &Config, host: HostLink) -> Kernel {
+    pub fn new(config: &Config, mut host: HostLink) -> Kernel {
+        // Only a simulated host has no clock.
+        let real_date = host.now().unwrap_or(Timestamp::HERMETIC);
+        let date = config.date.unwrap_or(if config.is_pinned() { Timestamp::HERMETIC } else { real_date });
         let (mut memories, mut processes, mut threads) = (Table::default(), Table::default(), Table::default());
         let memory = memories.insert(Memory::new(AddressSpace::new(), 0, 0));
         let (fs, mut terminals) = (FileSystem::new(config), Table::default());
         let process = processes.insert(Process::new(FIRST_PID, memory, fs.start.clone()));
         Kernel {
             host,
-            clock: Clock::new(config.live),
-            random: Randomness::new(config.entropy.as_deref()),
+            clock: Clock::new(date, config.live.then_some(real_date)),
+            random: Randomness::new(config),
             fs,
-            console: Console::new(terminals.insert(Terminal::console()), config.live),
+            console: Console::new(terminals.insert(Terminal::console()), config),
             terminals,
             sockets: Table::default(),
             epolls: Table::default(),
@@ -136,7 +142,9 @@ impl Kernel {
             last_port: 0,
             awaited_sockets: Vec::new(),
             user: config.user,
-            has_network: config.network || config.live,
+            has_network: config.has_network(),
+            is_hermetic: config.hermetic,
+            has_met_lock: false,
             current: threads.insert(Thread::new(FIRST_PID, process)),
             threads,
             processes,
@@ -162,6 +170,7 @@ impl Kernel {
             mapped_files: mapped_files.collect::<Result<_, MapError>>()?,
             memories: self.memories.try_clone(|memory| memory.snapshot(&mut copies))?,
             host: self.host.clone(),
+            clock: self.clock.clone(),
             random: self.random.clone(),
             fs: self.fs.clone(),
             console: self.console.clone(),
@@ -178,7 +187,6 @@ impl Kernel {
             first_exit: self.first_exit.clone(),
             awaited_sockets: self.awaited_sockets.clone(),
             clues: self.clues.clone(),
-
             ending: self.ending.clone(),
             tracer: None,
             ..*self
@@ -188,7 +196,6 @@ impl Kernel {
     /// Ends the run and tidies the host. Memory and registers stay as they are, to be looked at.
     pub fn end(&mut self, ending: Ending) {
         self.ending = Some(ending);
-        self.close_mapped_files(|_| true);
         self.remove_stand_ins();
         if let Some(folder) = self.fs.temporary.take() {
             let is_removed = self.host.perform(Request::Remove { path: &folder, directory: true }).is_ok();

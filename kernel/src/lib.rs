@@ -54,4 +54,4 @@ pub use start::{Program, StartError};
 pub use syscall::system_call_name;
 
 /// Counts the changes to what a guest can observe. Counts and hashes are comparable only within one version.
-pub const BEHAVIOUR_VERSION: u32 = 2;
+pub const BEHAVIOUR_VERSION: u32 = 3;

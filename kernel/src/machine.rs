@@ -6,10 +6,10 @@ use mini64_cpu::{AddressSpace, Engine, MapError, Observer, PAGE_SIZE, Placement,
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::debug::Debugging;
-use crate::host::{Host, HostLink, ReplayError};
+use crate::host::{Host, HostLink, ReplayError, over_files};
 use crate::kernel::Kernel;
 use crate::memory::as_bytes;
-use crate::{Clues, Config, Ending, Program, Refusal, StartError};
+use crate::{Clues, Config, Ending, Program, Refusal, StartError, Timestamp};
 
 /// Why [`Machine::run`] returned.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,7 +33,8 @@ pub struct Machine {
 impl Machine {
     /// Loads a program, and stops before its first instruction.
     pub fn start(program: Program, config: &Config, host: Box<dyn Host>) -> Result<Machine, StartError> {
-        let mut kernel = Kernel::new(config, HostLink::new(host, config.journal_capacity));
+        let host = if config.hermetic { over_files(host) } else { host };
+        let mut kernel = Kernel::new(config, HostLink::new(host, config.journal_capacity, config.recorded_accesses));
         kernel.start(program, config)?;
         Ok(Machine::new(kernel, config.engine))
     }
@@ -52,6 +53,10 @@ impl Machine {
         let (kernel, debugging) = (&mut self.kernel, &mut self.debugging);
         let limit = kernel.clock.instructions.saturating_add(budget);
         debugging.start(kernel);
+        kernel.host.check_recordings();
+        if let Some(error) = kernel.host.failure() {
+            return Stop::CannotReplay(error);
+        }
         let mut stop = debugging.progress.unserved.take();
         loop {
             match stop {
@@ -64,6 +69,7 @@ impl Machine {
             // Looking before the switch of threads tells which one touched a watchpoint.
             debugging.look(kernel);
             kernel.schedule();
+            kernel.host.check_recordings();
             if let Some(error) = kernel.host.failure() {
                 return Stop::CannotReplay(error);
             } else if let Some(ending) = &kernel.ending {
@@ -77,8 +83,9 @@ impl Machine {
             let (registers, space) =
                 (&mut kernel.threads[kernel.current].registers, &mut kernel.memories[memory].space);
             let observer = observer.as_mut().map(|observer| &mut **observer as &mut dyn Observer);
-            let run = self.processor.run(registers, space, kernel.clock.instructions, slice, observer);
+            let run = self.processor.run(registers, space, kernel.clock.cycles(), slice, observer);
             kernel.charge(run.instructions);
+            kernel.host.check_recordings();
             if debugging.intercept(kernel, &run.stop) {
                 return Stop::Paused;
             }
@@ -91,7 +98,7 @@ impl Machine {
         self.run(1, None)
     }
 
-    /// Ends the guest if it is still running. What it stored in shared file mappings reaches the files.
+    /// Ends the guest if it is still running.
     pub fn halt(&mut self) -> Ending {
         self.kernel.ending.clone().unwrap_or_else(|| {
             self.kernel.end(Ending::Halted);
@@ -144,7 +151,7 @@ impl Machine {
         self.kernel.digest
     }
 
-    /// A hash of all registers and memory. It reads every page that may have been written, so it takes a while.
+    /// A hash of all registers, and of all memory but what is still a file's. It reads every page that may have been written, so it takes a while.
     pub fn state(&self) -> u64 {
         let mut hasher = Xxh3Default::new();
         self.kernel.threads.values().for_each(|thread| hasher.update(&thread.registers.to_bytes()));
@@ -167,6 +174,11 @@ impl Machine {
     /// The value of [`Config::entropy`] that repeats this run, if the guest has asked for a secret.
     pub fn entropy(&self) -> Option<&str> {
         self.kernel.random.used_entropy()
+    }
+
+    /// The value of [`Config::date`] that repeats this run, if the guest has looked at the date.
+    pub fn date(&self) -> Option<Timestamp> {
+        self.kernel.clock.used_origin()
     }
 
     /// What the user may need to know about the run.

@@ -2,6 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
+use crate::Config;
 use crate::errno::Result;
 use crate::host::{HostLink, Request};
 
@@ -28,7 +29,8 @@ impl Generator {
 
 #[derive(Clone)]
 pub(crate) struct Randomness {
-    fixed: Generator,
+    /// There is none for a guest on the network, where others could exploit even the seed of a hash table.
+    fixed: Option<Generator>,
     /// The hexadecimal digits that the user pinned, or that were drawn from the host.
     entropy: Option<String>,
     /// Made on first use.
@@ -36,14 +38,17 @@ pub(crate) struct Randomness {
 }
 
 impl Randomness {
-    pub fn new(entropy: Option<&str>) -> Randomness {
-        let entropy = entropy.map(str::to_ascii_lowercase);
-        Randomness { fixed: Generator { key: [0; 32], counter: 0 }, entropy, secret: None }
+    pub fn new(config: &Config) -> Randomness {
+        let chosen = config.entropy.as_deref().or(config.is_pinned().then_some("0"));
+        let fixed = (!config.has_network()).then_some(Generator { key: [0; 32], counter: 0 });
+        Randomness { fixed, entropy: chosen.map(str::to_ascii_lowercase), secret: None }
     }
 
-    /// The same bytes in every run.
-    pub fn fill_fixed(&mut self, bytes: &mut [u8]) {
-        self.fixed.fill(bytes);
+    /// Bytes that seed a hash table or an allocator. They are the same in every run, if that is safe.
+    pub fn fill_seed(&mut self, host: &mut HostLink, bytes: &mut [u8]) -> Result<()> {
+        let Some(fixed) = &mut self.fixed else { return self.fill_secret(host, bytes) };
+        fixed.fill(bytes);
+        Ok(())
     }
 
     pub fn fill_secret(&mut self, host: &mut HostLink, bytes: &mut [u8]) -> Result<()> {

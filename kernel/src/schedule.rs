@@ -129,7 +129,7 @@ impl Kernel {
     pub fn instructions_allowed(&self) -> u64 {
         let Scheduler { turn_end, next_look, next_timeout, .. } = self.scheduler;
         let end = if self.scheduler.has_others_ready() { turn_end.min(next_look) } else { next_look };
-        let timeout = if self.clock.is_real { u64::MAX } else { next_timeout.saturating_sub(self.clock.now()) };
+        let timeout = if self.clock.is_real() { u64::MAX } else { next_timeout.saturating_sub(self.clock.now()) };
         end.saturating_sub(self.clock.instructions).min(timeout).min(self.processor_time_left())
     }
 
@@ -189,10 +189,11 @@ impl Kernel {
 
     fn collect_events(&mut self) {
         if self.clock.instructions >= self.scheduler.next_look {
-            let gap = if self.clock.is_real { INSTRUCTIONS_BETWEEN_LIVE_LOOKS } else { INSTRUCTIONS_BETWEEN_LOOKS };
+            let gap = if self.clock.is_real() { INSTRUCTIONS_BETWEEN_LIVE_LOOKS } else { INSTRUCTIONS_BETWEEN_LOOKS };
             self.scheduler.next_look = self.clock.instructions + gap;
             self.look_outside();
             self.serve_starved_reader();
+            self.enforce_processor_limit();
         }
         self.fire_timers(self.thread().process);
         let now = self.clock.now();

@@ -7,7 +7,7 @@ use mini64_cpu::FileBytes;
 use crate::config::SEARCH_PATH;
 use crate::execute::{ProgramFile, foreign};
 use crate::fs::{Entry, Follow};
-use crate::host::{Kind, Reply, Request, Target, ask};
+use crate::host::{Kind, Request, Target};
 use crate::kernel::Kernel;
 use crate::process::Invoked;
 use crate::{Config, Errno, Path, Printable};
@@ -55,7 +55,6 @@ pub enum StartError {
 impl Kernel {
     pub(crate) fn start(&mut self, program: Program, config: &Config) -> Result<(), StartError> {
         if self.has_network {
-            self.clock.start_at(ask!(self.host, Request::Now, Reply::Time(date) => date)?);
             self.mount_network_files();
         }
         for mount in &config.mounts {
@@ -71,7 +70,7 @@ impl Kernel {
         let (name, file) = match program {
             Program::Bytes(bytes) => {
                 let name = config.arguments.first().map_or(&[][..], Vec::as_slice);
-                let bytes = FileBytes::new(Rc::new(bytes.to_vec()), 0, 0);
+                let bytes = FileBytes::new(Rc::new(bytes.to_vec()), 0);
                 (name.to_vec(), ProgramFile { path: self.fs.start.join(name), bytes, may_execute: true })
             }
             Program::File(typed) => {

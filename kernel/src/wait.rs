@@ -101,6 +101,10 @@ pub(crate) struct Call {
     pub progress: u64,
     /// A file that an earlier try has opened, and that has no descriptor yet.
     pub opened: Option<Id<OpenFile>>,
+    /// The descriptors that it has looked up, and their files. No call that waits for its files has more than two.
+    pub files: [Option<(i32, Id<OpenFile>)>; 2],
+    /// Whether it keeps those open, so that it goes on with them even if another thread closes the descriptors.
+    pub holds_files: bool,
     pub blocked: Option<Wait>,
     /// Whether the call has let others run for long enough, and may now stop the machine to wait for piped input.
     pub has_input_turn: bool,
@@ -128,7 +132,7 @@ impl Kernel {
     }
 
     /// Makes a request that may keep the host, and so the whole machine, waiting. A signal from outside cuts it short.
-    pub fn wait_on_host<T>(&mut self, request: impl FnOnce(&mut HostLink) -> Result<T>) -> Outcome<T> {
+    pub fn ask_interruptibly<T>(&mut self, request: impl FnOnce(&mut HostLink) -> Result<T>) -> Outcome<T> {
         match request(&mut self.host) {
             Err(Errno::EINTR) => {
                 self.look_outside();

@@ -76,9 +76,6 @@ pub fn aftermath(machine: &Machine, name: &str, ending: &Ending, has_failed: boo
     if !clues.left_running.is_empty() {
         say(format_args!("{name} left processes running, which end with it: {}", clues.left_running.join(", ")));
     }
-    for (path, error) in &clues.lost_writes {
-        say(format_args!("could not save what the program stored in its mapping of {path}: {error}"));
-    }
     if let Some(folder) = &clues.kept_folder {
         say(format_args!("the files that the program left in /tmp are in {folder}"));
     }

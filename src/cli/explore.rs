@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use indicatif::ProgressBar;
-use mini64::kernel::host::{Captured, NativeHost, Overlay};
+use mini64::kernel::host::{Captured, Overlay};
 use mini64::kernel::{Config, Ending, Printable, Stop};
 
 use super::program::Guest;
@@ -30,7 +30,8 @@ struct Explorer<'a> {
     guest: &'a Guest,
     config: Config,
     overlay: Overlay,
-    uses_entropy: bool,
+    /// Whether any run has used the date or a secret.
+    needs_pins: bool,
 }
 
 impl Explorer<'_> {
@@ -39,26 +40,23 @@ impl Explorer<'_> {
         let (host, captured) = self.overlay.host();
         let mut machine = self.guest.start(&Config { seed, ..self.config.clone() }, host)?;
         let ending = if let Stop::Ended(ending) = machine.run(budget, None) { ending } else { machine.halt() };
-        self.uses_entropy |= machine.entropy().is_some();
+        self.needs_pins |= machine.entropy().is_some() || machine.date().is_some();
         let words = match &ending {
             Ending::Exited(status) => format!("exit status {status}"),
             Ending::Killed(signal, _) => format!("killed by {signal:?}"),
             Ending::Deadlocked(_) => "deadlock".into(),
             Ending::Halted => format!("still running after {budget} instructions"),
         };
-        Ok((
-            Outcome { status: status::of(&machine, &ending), ending: words, captured: captured.take() },
-            machine.instructions(),
-        ))
+        Ok((Outcome { status: status::of(&ending), ending: words, captured: captured.take() }, machine.instructions()))
     }
 }
 
 /// Runs the schedule of `config`, whose output is shown, and then `count` more. Returns the exit status.
 pub fn explore(guest: &Guest, config: Config, count: u64, limit: Option<u64>) -> Result<u8, Failure> {
     say("every run gets the same input, and what it writes to files is thrown away");
-    let (first_seed, entropy) = (config.seed, config.entropy.clone().unwrap_or_default());
-    let overlay = Overlay::new(Box::new(NativeHost::default()));
-    let mut explorer = Explorer { guest, config, overlay, uses_entropy: false };
+    let first_seed = config.seed;
+    let overlay = Overlay::new(Box::new(super::host::native()));
+    let mut explorer = Explorer { guest, config, overlay, needs_pins: false };
     let (usual, instructions) = explorer.run(first_seed, limit.unwrap_or(u64::MAX))?;
     // The report matters even if nobody reads the output.
     let _ = std::io::stdout().write_all(&usual.captured.output).and(std::io::stdout().flush());
@@ -89,7 +87,7 @@ pub fn explore(guest: &Guest, config: Config, count: u64, limit: Option<u64>) ->
     if others > 0 {
         print_line(format_args!("  and {others} more, with other outcomes"));
     }
-    let pin = if explorer.uses_entropy { format!(" --entropy {entropy}") } else { String::new() };
+    let pin = if explorer.needs_pins { " --hermetic" } else { "" };
     say(format_args!("to repeat one, run with --seed {}{pin} instead of --explore", seeds[0]));
     Ok(status::DIFFERENT)
 }

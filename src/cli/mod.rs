@@ -1,9 +1,11 @@
 //! The parts of the `mini64` command.
 
 pub mod cc;
+mod date;
 mod explain;
 mod explore;
 pub mod extras;
+mod host;
 pub mod inspect;
 mod link_map;
 mod options;
@@ -21,7 +23,7 @@ use anyhow::Context;
 
 /// The exit statuses that are mini64's own, after those of shells and of `timeout`.
 mod status {
-    use mini64::kernel::{Ending, Machine};
+    use mini64::kernel::Ending;
 
     pub const LINK_ERROR: u8 = 1;
     /// Runs that should have been alike were not.
@@ -36,9 +38,8 @@ mod status {
     /// The signal's number is added.
     pub const KILLED: u8 = 128;
 
-    pub fn of(machine: &Machine, ending: &Ending) -> u8 {
+    pub fn of(ending: &Ending) -> u8 {
         match ending {
-            _ if !machine.clues().lost_writes.is_empty() => FAILED,
             Ending::Exited(status) => *status,
             Ending::Killed(signal, _) => KILLED + signal.number(),
             Ending::Deadlocked(_) | Ending::Halted => LIMIT,

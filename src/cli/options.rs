@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use mini64::cpu::{Engine, Level};
-use mini64::kernel::{Config, Mount, Path};
+use mini64::kernel::{Config, Mount, Path, Timestamp};
 
 #[derive(Args)]
 pub struct MachineOptions {
@@ -36,7 +36,7 @@ pub struct MachineOptions {
     #[arg(long, value_name = "N", default_value = "0")]
     seed: u64,
 
-    /// Let the guest use your network; its clock then starts from the real date
+    /// Let the guest use your network
     #[arg(long)]
     net: bool,
 
@@ -44,9 +44,17 @@ pub struct MachineOptions {
     #[arg(long)]
     live: bool,
 
+    /// Start the guest's clock at this date, such as 2030-01-01 or 2030-01-01T12:30:00Z [default: now]
+    #[arg(long, value_name = "DATE", value_parser = super::date::parse)]
+    date: Option<Timestamp>,
+
     /// Make the guest's random secrets from these digits, so that a run can be repeated
     #[arg(long, value_name = "HEX", value_parser = hexadecimal)]
     entropy: Option<String>,
+
+    /// Make every run the same: pin the date and the secrets, and throw away what the guest writes to files
+    #[arg(long, conflicts_with_all = ["net", "live"])]
+    pub hermetic: bool,
 
     /// Stop with status 124 after this many instructions
     #[arg(long, value_name = "N")]
@@ -98,9 +106,9 @@ impl MachineOptions {
         self.cpu.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
     }
 
-    /// For commands that compare runs, which would otherwise differ by their secrets alone.
-    pub fn repeatable_config(&self, arguments: &[OsString]) -> Result<Config> {
-        Ok(Config { entropy: self.entropy.clone().or(Some("0".into())), ..self.config(arguments)? })
+    /// For commands that only look or measure. They must give the same result each time, and leave no trace.
+    pub fn hermetic_config(&self, arguments: &[OsString]) -> Result<Config> {
+        Ok(Config { hermetic: true, ..self.config(arguments)? })
     }
 
     pub fn config(&self, arguments: &[OsString]) -> Result<Config> {
@@ -117,7 +125,9 @@ impl MachineOptions {
             project: Some(path(std::env::current_dir().context("cannot find the current folder")?)),
             root: self.root.clone().or_else(mini64::default_root),
             mounts: self.mount.clone(),
+            date: self.date,
             entropy: self.entropy.clone(),
+            hermetic: self.hermetic,
             memory_limit: self.max_memory.unwrap_or(defaults.memory_limit),
             engine: match self.engine {
                 EngineName::Auto => Engine::Auto,

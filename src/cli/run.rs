@@ -5,14 +5,14 @@ use std::ffi::OsString;
 use mini64::inspect::history::History;
 use mini64::inspect::{Session, is_crash};
 use mini64::kernel::host::NativeHost;
-use mini64::kernel::{Checkpoint, Ending, Machine, Stop};
+use mini64::kernel::{Checkpoint, Config, Ending, Machine, Stop};
 
 use super::inspect::{self, SyntaxOption};
 use super::options::MachineOptions;
 use super::perf_map::PerfMap;
 use super::program::Guest;
 use super::stats::{self, Report};
-use super::{Failure, explain, explore, print_line, status};
+use super::{Failure, explain, explore, host, print_line, status};
 
 const USAGE: &str = "\
 mini64 run [OPTIONS] PROGRAM [ARGS]...
@@ -21,9 +21,10 @@ mini64 run [OPTIONS] PROGRAM [ARGS]...
 const AFTER_HELP: &str = "\
 The guest sees the current folder as /project, and may write there. It can also read
 the system's programs and libraries, and any file named on the command line.
-Its clock, process id and environment are fixed, so every run is the same.
+Runs differ only by their inputs, among them the date and fresh secrets; --hermetic pins both.
 
-Exit status: the guest's; 128+N if signal N ended it; 124 a limit; 125 mini64 failed;
+If a signal ends the guest, it ends mini64 too, which a shell shows as status 128+N.
+Other exit statuses: the guest's; 124 a limit; 125 mini64 failed;
 126 not executable; 127 not found; 2 usage; 1 link error, or --explore found a difference.
 
 Examples:
@@ -32,6 +33,9 @@ Examples:
   mini64 run --explore 100 ./threads
   mini64 run --mount ~/data:/data:ro --env LANG=C.UTF-8 ./report /data
   mini64 run --stats --max-instructions 1000000 main.o libtools.a -- -v";
+
+/// Being able to replay a crash is worth a few hundredths of a second, but not a slow shared mapping for good.
+const RECORDED_ACCESSES: u64 = 20_000;
 
 #[derive(clap::Args)]
 #[command(override_usage = USAGE, after_help = AFTER_HELP)]
@@ -59,17 +63,18 @@ pub struct Arguments {
 pub fn run(Arguments { machine: options, explore, perf_map, syntax, words }: &Arguments) -> Result<u8, Failure> {
     let guest = Guest::prepare(words)?;
     if let Some(count) = *explore {
-        return explore::explore(&guest, options.repeatable_config(&guest.arguments)?, count, options.max_instructions);
+        return explore::explore(&guest, options.hermetic_config(&guest.arguments)?, count, options.max_instructions);
     }
-    let host = NativeHost::default().forward_signals().forward_closing(!stats::needs_stdout(options));
-    let mut machine = guest.start(&options.config(&guest.arguments)?, Box::new(host))?;
+    let host = host::native().forward_signals().forward_closing(!stats::needs_stdout(options));
+    let config = Config { recorded_accesses: RECORDED_ACCESSES, ..options.config(&guest.arguments)? };
+    let mut machine = guest.start(&config, Box::new(host))?;
     let report = Report::prepare(options, words)?;
     if options.strace {
         machine.trace(|line| print_line(line));
     }
     let perf_map = perf_map.then(|| PerfMap::create(&mut machine, guest.symbols())).transpose()?;
     let (ending, start) = run_to_end(&mut machine, options.max_instructions.unwrap_or(u64::MAX), perf_map)?;
-    let status = status::of(&machine, &ending);
+    let status = status::of(&ending);
     let has_failed = explain::headline(&machine, &guest.name, &ending);
     let mut session = Session::new(History::resume(machine, start, Some(ending.clone())), guest.symbols());
     if is_crash(&ending) || ending == Ending::Halted {
@@ -77,6 +82,10 @@ pub fn run(Arguments { machine: options, explore, perf_map, syntax, words }: &Ar
     }
     explain::aftermath(session.history.machine(), &guest.name, &ending, has_failed);
     report.write(session.history.machine(), status)?;
+    if let Ending::Killed(signal, _) = ending {
+        // Whoever started mini64 must be able to tell a crash from an exit status.
+        NativeHost::die_of(signal);
+    }
     // The host frees it all at once, and faster.
     std::mem::forget(session);
     Ok(status)

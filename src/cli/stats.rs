@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::options::MachineOptions;
 use super::output::OutputFile;
-use super::print_line;
+use super::{date, print_line};
 
 /// The version of the JSON's layout.
 pub const FORMAT_VERSION: u32 = 1;
@@ -20,12 +20,13 @@ pub struct Report<'a> {
     as_text: bool,
     json: Option<OutputFile<'a>>,
     cpu: String,
+    is_hermetic: bool,
 }
 
 impl<'a> Report<'a> {
     pub fn prepare(options: &'a MachineOptions, words: &[OsString]) -> Result<Report<'a>> {
         let json = OutputFile::check_any(&options.stats_json, words)?;
-        Ok(Report { as_text: options.stats, json, cpu: options.cpu_name() })
+        Ok(Report { as_text: options.stats, json, cpu: options.cpu_name(), is_hermetic: options.hermetic })
     }
 
     pub fn write(&self, machine: &Machine, status: u8) -> Result<()> {
@@ -41,7 +42,17 @@ impl<'a> Report<'a> {
             ("behaviour", BEHAVIOUR_VERSION.into()),
             ("cpu", self.cpu.as_str().into()),
         ];
-        figures.extend(machine.entropy().map(|entropy| ("entropy", entropy.into())));
+        let pins = pinned_inputs(machine)?;
+        figures.extend(pins.iter().map(|(name, value)| (*name, value.as_str().into())));
+        if machine.clues().input_was_late {
+            figures.push(("late_input", true.into()));
+        }
+        if !pins.is_empty() {
+            let options = pins.iter().map(|(name, value)| format!("--{name} {value}"));
+            // Pinned secrets must not come to be used on real files.
+            let options = self.is_hermetic.then(|| "--hermetic".into()).into_iter().chain(options);
+            figures.push(("repeat", Vec::from_iter(options).join(" ").into()));
+        }
         for (name, value) in figures.iter().filter(|_| self.as_text) {
             print_line(format_args!("{name:14}{}", value.to_string().trim_matches('"')));
         }
@@ -49,6 +60,13 @@ impl<'a> Report<'a> {
         let object = Value::from_iter(figures.into_iter().chain([("version", json!(FORMAT_VERSION))]));
         file.write(format!("{object:#}\n"))
     }
+}
+
+/// The inputs that the run has used and that an option can pin, each under its option's name.
+fn pinned_inputs(machine: &Machine) -> Result<Vec<(&'static str, String)>> {
+    let date = machine.date().map(date::show).transpose()?.map(|date| ("date", date));
+    let entropy = machine.entropy().map(|entropy| ("entropy", entropy.into()));
+    Ok(date.into_iter().chain(entropy).collect())
 }
 
 /// Whether the JSON goes to standard output, by a name such as `/dev/stdout`.

@@ -124,6 +124,15 @@ fn costs_are_the_same_on_every_engine_and_add_up() {
 }
 
 #[test]
+fn a_baseline_of_the_first_release_still_opens() {
+    let line = "mini64 bench --baseline tests/inspect/format-1.json --limit loads=5% programs/square/m.o programs/square/sqr.o";
+    assert_in_order(&shell(REPOSITORY, line).succeeded(), &["baseline", "instructions", "loads"]);
+    let larger =
+        line.replace("loads=5%", "loads=0").replace("square/m.o programs/square/sqr.o", "address-space/regions.o");
+    shell(REPOSITORY, &larger).failed(3, "regression: loads went from");
+}
+
+#[test]
 fn a_baseline_catches_growth_past_a_limit() {
     let folder = tempfile::tempdir().unwrap();
     let bench = |options: &str, program: &str| {

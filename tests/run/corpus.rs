@@ -14,12 +14,13 @@ use tempfile::TempDir;
 use crate::support::finish;
 
 /// A program, the seed, and its arguments.
-const CASES: [(&str, &str, &[&str]); 13] = [
+const CASES: [(&str, &str, &[&str]); 14] = [
     ("threads", "0", &[]),
     ("threads", "7", &[]),
     ("processes", "0", &[]),
     ("signals", "0", &[]),
     ("files", "0", &[]),
+    ("mappings", "0", &[]),
     ("events", "0", &[]),
     ("sockets", "0", &[]),
     ("terminals", "0", &[]),
@@ -60,7 +61,7 @@ fn figures(program: &str, seed: &str, arguments: &[&str], surroundings: &Surroun
         Err(_) => Command::new(env!("CARGO_BIN_EXE_mini64")),
     };
     command.current_dir(folder).env("TZ", surroundings.zone).env("PADDING", surroundings.folder.repeat(50));
-    command.args(["run", "--max-instructions", "100000000"]);
+    command.args(["run", "--max-instructions", "100000000", "--date", "2037-01-01"]);
     command.args(["--engine", surroundings.engine, "--seed", seed, "--entropy", "1", "--root"]).arg(root);
     let input = if program == "relay" { surroundings.input } else { &[] };
     let outcome = finish(command.arg("--stats-json").arg(&stats).arg("./guest").args(arguments), input);

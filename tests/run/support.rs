@@ -3,13 +3,13 @@
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 
 pub const ENGINES: [&str; 3] = ["interpreter", "jit", "auto"];
 
 #[derive(Debug, PartialEq)]
 pub struct Outcome {
-    /// As a shell reports it: 128 and the signal, if one ended the command.
+    /// See [`status_of`].
     pub status: i32,
     pub stdout: String,
     pub stderr: String,
@@ -51,7 +51,12 @@ pub fn finish(command: &mut Command, input: &[&str]) -> Outcome {
     }
     drop(stdin);
     let output = child.wait_with_output().unwrap();
-    let status = output.status.code().unwrap_or_else(|| 128 + output.status.signal().unwrap());
+    let status = status_of(output.status);
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     Outcome { status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+}
+
+/// As a shell reports it: 128 and the signal, if one ended the command.
+pub fn status_of(status: ExitStatus) -> i32 {
+    status.code().unwrap_or_else(|| 128 + status.signal().unwrap())
 }

@@ -72,6 +72,7 @@ fn convert(raw: &iced::Instruction, instruction: &mut Instruction) {
         },
         vex: raw.encoding() == iced::EncodingKind::VEX,
         uses_mmx: false,
+        is_locked: raw.has_lock_prefix() || raw.mnemonic() == Mnemonic::Mfence,
         branch: branch_kind(raw),
         stack_width: match raw.code() {
             Code::Leavew | Code::Enterw_imm16_imm8 | Code::Retfw | Code::Retfw_imm16 | Code::Iretw => Width::Word,
@@ -103,6 +104,7 @@ fn convert(raw: &iced::Instruction, instruction: &mut Instruction) {
         let operand = Operand { place, register, size: size.min(255) as u8, width: Width::of_size(size) };
         instruction.operands[number as usize] = operand;
         instruction.uses_mmx |= place == Place::Mmx;
+        instruction.is_locked |= place == Place::Memory && instruction.mnemonic == Mnemonic::Xchg;
     }
 }
 

@@ -113,6 +113,8 @@ pub struct Instruction {
     /// Whether it has a VEX prefix, and so a separate destination whose high half it clears.
     pub vex: bool,
     pub uses_mmx: bool,
+    /// Whether it is atomic and orders memory, as `lock add`, `xchg` and `mfence` do, where other programs could tell.
+    pub is_locked: bool,
     pub branch: Option<BranchKind>,
     /// How far `push`, `pop`, `enter` and `leave` move the stack for one value.
     pub stack_width: Width,
@@ -131,6 +133,7 @@ impl Instruction {
         repeat: Repeat::Once,
         vex: false,
         uses_mmx: false,
+        is_locked: false,
         branch: None,
         stack_width: Width::Qword,
     };
@@ -139,9 +142,10 @@ impl Instruction {
         self.next.wrapping_sub(self.length.into())
     }
 
-    /// Whether it names no register that compiled code knows nothing of.
+    /// Whether it needs nothing that compiled code knows nothing of.
     pub fn is_ordinary(&self) -> bool {
         !self.uses_mmx
+            && !self.is_locked
             && self.operands[..2].iter().all(|operand| !matches!(operand.place, Place::Segment | Place::FarPointer))
     }
 

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::Decoded;
+use super::atomic::{Exchange, run_atomically};
 use super::chain::Chain;
 use super::draft::Draft;
 use super::executor::Executor;
 use crate::instruction::{Instruction, Level, Mnemonic, Place};
-use crate::memory::{CachedRange, RangeCache, is_canonical};
+use crate::memory::{CachedRange, RangeCache, is_canonical, store_once};
 use crate::observer::Recorder;
 use crate::ops::{Interrupted, Step};
 use crate::rare::x87;
@@ -43,6 +44,10 @@ pub struct Core {
     /// No block holds an instruction at one of these addresses. A new set is a new allocation.
     pub breakpoints: Rc<BTreeSet<u64>>,
     pub recorder: Recorder,
+    /// Set while a locked instruction works on memory that other programs use.
+    pub exchange: Option<Exchange>,
+    /// An empty cache, which stands in for `ranges` meanwhile.
+    pub spare_ranges: Option<RangeCache>,
 }
 
 impl Core {
@@ -60,6 +65,8 @@ impl Core {
             ranges: RangeCache::default(),
             breakpoints: Rc::default(),
             recorder: Recorder::default(),
+            exchange: None,
+            spare_ranges: None,
         }
     }
 
@@ -86,8 +93,13 @@ impl Core {
         self.registers.rip = instruction.next;
         self.recorder.begin_instruction();
         let cpu = &mut Executor(self);
-        let step =
-            if instruction.uses_mmx { x87::in_mmx_mode(cpu, instruction, *apply) } else { apply(cpu, instruction) };
+        let step = if instruction.uses_mmx {
+            x87::in_mmx_mode(cpu, instruction, *apply)
+        } else if instruction.is_locked {
+            run_atomically(cpu, instruction, *apply)
+        } else {
+            apply(cpu, instruction)
+        };
         step.is_ok() || self.take_back(instruction, remaining)
     }
 
@@ -144,6 +156,9 @@ impl Core {
 
     /// Where the bytes are on the host, if they may be accessed there without any more bookkeeping.
     pub fn direct(&mut self, address: u64, size: usize, access: Access) -> Option<CachedRange> {
+        if self.exchange.is_some() {
+            return None;
+        }
         let ranges = if self.recorder.is_on { &mut self.recorder.ranges } else { &mut self.ranges };
         ranges.fill(&mut self.memory, address, size as u64, access)
     }
@@ -168,11 +183,14 @@ impl Core {
             return Ok(());
         }
         self.check(address, buffer.len(), intent)?;
-        if !self.stepping && self.memory.touch_by(address, buffer.len() as u64, Access::Read).is_some() {
+        let size = buffer.len() as u64;
+        if !self.stepping && self.must_run_alone(address, size, Access::Read) {
             return self.pause(Pause::Uncached);
         }
-        self.memory.note_access(address, buffer.len() as u64, Access::Read);
-        self.memory.read(address, buffer).or_else(|fault| self.fault(fault))
+        self.memory.note_access(address, size, Access::Read);
+        self.memory.load(address, buffer).or_else(|fault| self.fault(fault))?;
+        self.exchange.iter_mut().for_each(|exchange| exchange.loaded.extend(&*buffer));
+        Ok(())
     }
 
     /// Writes at most a page: all of it, or nothing.
@@ -181,18 +199,27 @@ impl Core {
         self.recorder.access(address, bytes.len(), true);
         if let Some(range) = self.direct(address, bytes.len(), Access::Write) {
             // SAFETY: as in `read`.
-            unsafe { range.host(address).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+            unsafe { store_once(range.host(address), bytes) };
             return Ok(());
         }
-        let (memory, size) = (&self.memory, bytes.len() as u64);
-        if !self.stepping
-            && (memory.holds_watched_code(address, size) || memory.touch_by(address, size, Access::Write).is_some())
-        {
+        if !self.stepping && self.must_run_alone(address, bytes.len() as u64, Access::Write) {
             return self.pause(Pause::Uncached);
         }
-        let written = self.memory.write(address, bytes);
+        let written = match &mut self.exchange {
+            Some(Exchange { loaded, has_failed }) if loaded.len() == bytes.len() => {
+                self.memory.compare_and_swap(address, loaded, bytes).map(|is_swapped| *has_failed = !is_swapped)
+            }
+            _ => self.memory.write(address, bytes),
+        };
         self.catch_up_ranges();
         written.or_else(|fault| self.fault(fault))
+    }
+
+    /// Whether an instruction that makes this access must start again on its own. A recorded access must, because
+    /// then the instruction is sure to run just once, whichever engine met it first.
+    fn must_run_alone(&self, address: u64, size: u64, access: Access) -> bool {
+        let changes_code = access == Access::Write && self.memory.holds_watched_code(address, size);
+        changes_code || self.memory.touch_by(address, size, access).is_some() || self.memory.is_recorded(address, size)
     }
 }
 

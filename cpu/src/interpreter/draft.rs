@@ -28,6 +28,7 @@ impl Draft {
             self.all.push(Decoded::BLANK);
             let decoded = &mut self.all[self.quick.len()];
             let next = decoder.next(&mut decoded.instruction);
+            decoded.instruction.is_locked &= core.memory.has_public_file;
             match next.and_then(|()| decoded.look_up().ok_or_else(|| Some(decoder.illegal()))) {
                 Ok(quick) => self.quick.push(quick),
                 Err(fault) => {

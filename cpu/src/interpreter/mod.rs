@@ -1,5 +1,6 @@
 //! The interpreter: the reference, the tier for cold code, and the single-stepper.
 
+mod atomic;
 mod blocks;
 mod chain;
 mod core;

@@ -1,9 +1,11 @@
 //! Reading and writing an address space, with every byte checked.
 
 use std::ops::Range;
+use std::rc::Rc;
 
+use super::backing::Backing;
 use super::region::{Region, overlap};
-use super::{Access, AddressSpace, MemoryFault, PAGE_SIZE, Rights, page_of};
+use super::{Access, AddressSpace, MemoryFault, PAGE_SIZE, Rights, SharedFile, page_of};
 
 /// How many neighbours on each side a [`HostRange`] may span.
 const NEIGHBOURS_JOINED: usize = 3;
@@ -22,10 +24,17 @@ impl AddressSpace {
         self.check_with(address, size, access, |rights| rights.allow(access))
     }
 
-    /// Reads as the guest would.
+    /// Reads what the guest could, without affecting its run.
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), MemoryFault> {
         self.check(address, buffer.len() as u64, Access::Read)?;
-        self.copy_out(address, buffer);
+        self.copy_out(address, buffer, Backing::read);
+        Ok(())
+    }
+
+    /// Reads on the guest's behalf. Unlike [`read`](Self::read) this is a part of its run, which a clone must repeat.
+    pub fn load(&self, address: u64, buffer: &mut [u8]) -> Result<(), MemoryFault> {
+        self.check(address, buffer.len() as u64, Access::Read)?;
+        self.copy_out(address, buffer, Backing::load);
         Ok(())
     }
 
@@ -33,20 +42,43 @@ impl AddressSpace {
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), MemoryFault> {
         self.check(address, bytes.len() as u64, Access::Write)?;
         self.note_access(address, bytes.len() as u64, Access::Write);
-        self.copy_in(address, bytes)
+        self.copy_in(address, bytes, SharedFile::store)
+    }
+
+    /// Like [`write`](Self::write), but returns false instead if another program on the host has changed the `expected`
+    /// bytes, which the guest has just loaded.
+    pub fn compare_and_swap(&mut self, address: u64, expected: &[u8], bytes: &[u8]) -> Result<bool, MemoryFault> {
+        let size = bytes.len() as u64;
+        self.check(address, size, Access::Write)?;
+        let region = self.region_at(address).filter(|region| size <= region.end - address);
+        let offset = region.and_then(|region| Some(region.offset? + (address - region.start)));
+        let file = self.shared_file_at(address).filter(|file| file.pages().is_writable());
+        let (Some(file), Some(offset)) = (file, offset) else { return self.write(address, bytes).and(Ok(true)) };
+        self.note_access(address, size, Access::Write);
+        Ok(file.compare_and_swap(offset, expected, bytes))
     }
 
     /// Reads mapped pages whatever their rights, as a debugger does.
     pub fn peek(&self, address: u64, buffer: &mut [u8]) -> Result<(), MemoryFault> {
         self.check_with(address, buffer.len() as u64, Access::Read, |_| true)?;
-        self.copy_out(address, buffer);
+        self.copy_out(address, buffer, Backing::read);
         Ok(())
     }
 
     /// Writes to readable pages even if they are not writable, as a loader or a debugger does.
     pub fn poke(&mut self, address: u64, bytes: &[u8]) -> Result<(), MemoryFault> {
         self.check_with(address, bytes.len() as u64, Access::Write, |rights| !rights.is_empty())?;
-        self.copy_in(address, bytes)
+        self.copy_in(address, bytes, SharedFile::poke)
+    }
+
+    pub(crate) fn shared_file_at(&self, address: u64) -> Option<Rc<SharedFile>> {
+        self.region_at(address)?.backing.as_ref()?.shared_file()
+    }
+
+    /// Whether any of `size` bytes, at most a page, are in a file whose accesses are being counted.
+    pub(crate) fn is_recorded(&self, address: u64, size: u64) -> bool {
+        let ends = [address, address.wrapping_add(size).wrapping_sub(1)];
+        ends.into_iter().filter_map(|end| self.shared_file_at(end)).any(|file| file.is_recorded())
     }
 
     /// As many of `size` bytes as are executable, and the fault after them. They are copied only if they span regions.
@@ -58,17 +90,15 @@ impl AddressSpace {
     ) -> (&'a [u8], Option<MemoryFault>) {
         if let Some(Region { end, rights, backing: Some(backing), .. }) = self.region_at(address)
             && rights.allow(Access::Execute)
-            && size as u64 <= end - address
+            && let Some(window) = backing.window(address, Access::Execute)
+            && size as u64 <= window.offsets.end.min(*end) - address
         {
-            // SAFETY: the bytes lie in the block. Nothing changes either while the one thread decodes them.
-            return (
-                unsafe { std::slice::from_raw_parts(backing.pointer(&(address..address + size as u64)), size) },
-                None,
-            );
+            // SAFETY: the bytes lie in the window. Nothing changes it while the one thread decodes them.
+            return (unsafe { std::slice::from_raw_parts(window.pointer(address), size) }, None);
         }
         let fault = self.check(address, size as u64, Access::Execute).err();
         spare.resize(fault.map_or(size, |fault| (fault.address - address) as usize), 0);
-        self.copy_out(address, spare);
+        self.copy_out(address, spare, Backing::read);
         (spare, fault)
     }
 
@@ -110,7 +140,7 @@ impl AddressSpace {
         }
         let (start, backing) = (region.start, region.backing.clone()?);
         let usable = |region: &Region| {
-            let range = if writing { region.written() } else { region.start..region.end };
+            let range = if writing { region.written.clone() } else { region.start..region.end };
             (region.rights.allow(access) && region.is_backed_by(&backing)).then_some(range)
         };
         let mut guest = usable(region)?;
@@ -126,13 +156,14 @@ impl AddressSpace {
             let code_below = self.code_pages.range(guest.start..=address).next_back();
             guest.start = code_below.map_or(guest.start, |page| page + PAGE_SIZE);
             guest.end = self.code_pages.range(address..guest.end).next().map_or(guest.end, |&page| page);
-            if backing.needs_copy() || !guest.contains(&address) {
+            if !guest.contains(&address) {
                 return None;
             }
         }
         let guest = self.unwatched(guest, address, access)?;
-        let host = backing.pointer(&guest);
-        Some(HostRange { guest, host })
+        let window = backing.window(address, access)?;
+        let guest = overlap(&guest, &window.offsets);
+        Some(HostRange { host: window.pointer(guest.start), guest })
     }
 
     fn check_with(
@@ -152,30 +183,40 @@ impl AddressSpace {
         Ok(())
     }
 
-    fn copy_out(&self, address: u64, buffer: &mut [u8]) {
+    fn copy_out(&self, address: u64, buffer: &mut [u8], read: fn(&Backing, u64, &mut [u8])) {
         let range = address..address + buffer.len() as u64;
         for region in self.regions_in(range.clone()) {
             let part = overlap(&range, &(region.start..region.end));
             let buffer = &mut buffer[(part.start - address) as usize..(part.end - address) as usize];
             match &region.backing {
-                Some(backing) => backing.read(part.start, buffer),
+                Some(backing) => read(backing, part.start, buffer),
                 None => buffer.fill(0),
             }
         }
     }
 
-    fn copy_in(&mut self, address: u64, bytes: &[u8]) -> Result<(), MemoryFault> {
+    fn copy_in(
+        &mut self,
+        address: u64,
+        bytes: &[u8],
+        write_file: fn(&SharedFile, u64, &[u8]) -> bool,
+    ) -> Result<(), MemoryFault> {
         let range = address..address + bytes.len() as u64;
         let mut at = address;
         while at < range.end {
             let refused = MemoryFault { address: at, access: Access::Write, mapped: true };
+            self.copy_file_pages(at).map_err(|_| refused)?;
             let (_, region) = self.regions.range_mut(..=at).next_back().ok_or(refused)?;
             let end = region.end.min(range.end);
             region.note_write(at, &mut self.huge_bytes);
             region.note_write(end - 1, &mut self.huge_bytes);
             let backing = region.backing.clone().ok_or(refused)?;
             self.make_exclusive(&backing).map_err(|_| refused)?;
-            backing.write(at, &bytes[(at - address) as usize..(end - address) as usize]);
+            let part = &bytes[(at - address) as usize..(end - address) as usize];
+            match backing.shared_file() {
+                Some(file) => write_file(&file, at.wrapping_sub(backing.origin), part).then_some(()).ok_or(refused)?,
+                None => backing.write(at, part),
+            }
             at = end;
         }
         if !range.is_empty() {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::host_pages::HostPages;
-use super::{FileBytes, MapError};
+use super::{Access, FileBytes, MapError, SharedFile, Window};
 
 /// What holds the bytes of a block.
 #[derive(Clone, Debug)]
@@ -15,6 +15,27 @@ pub(super) enum Pages {
     Host(Rc<HostPages>),
     /// Whole pages of a file. They are copied before the first write.
     File { file: FileBytes, offset: u64, length: u64 },
+    /// A file that stores go to.
+    SharedFile(Rc<SharedFile>),
+}
+
+impl Pages {
+    fn size(&self) -> u64 {
+        match self {
+            Pages::Host(pages) => pages.len() as u64,
+            Pages::File { length, .. } => *length,
+            Pages::SharedFile(file) => file.pages().length(),
+        }
+    }
+
+    /// Reads without its being a part of the run.
+    fn peek(&self, at: u64, buffer: &mut [u8]) {
+        match self {
+            Pages::Host(pages) => pages.read(at as usize, buffer),
+            Pages::File { file, offset, .. } => file.peek(offset + at, buffer),
+            Pages::SharedFile(file) => file.peek(at, buffer),
+        }
+    }
 }
 
 /// One address space's view of a block of host memory. Neighbouring regions share a backing, which
@@ -41,43 +62,59 @@ impl Backing {
     }
 
     pub fn size(&self) -> u64 {
-        match &*self.pages.borrow() {
-            Pages::Host(pages) => pages.len() as u64,
-            Pages::File { length, .. } => *length,
-        }
+        self.pages.borrow().size()
     }
 
-    /// The pages, unless they are still a file's.
+    /// The pages, unless they are a file's.
     pub fn host_pages(&self) -> Option<Rc<HostPages>> {
         if let Pages::Host(pages) = &*self.pages.borrow() { Some(pages.clone()) } else { None }
     }
 
-    /// Where the bytes for some guest addresses are. They may be written only if the block needs no copy.
-    pub fn pointer(&self, range: &Range<u64>) -> *mut u8 {
-        match &*self.pages.borrow() {
-            Pages::Host(pages) => pages.pointer(self.offsets(range)),
-            Pages::File { file, offset, length } => {
-                file.part(*offset, *length)[self.offsets(range)].as_ptr().cast_mut()
-            }
-        }
+    pub fn shared_file(&self) -> Option<Rc<SharedFile>> {
+        if let Pages::SharedFile(file) = &*self.pages.borrow() { Some(file.clone()) } else { None }
     }
 
+    /// Whether the pages are still those of a privately mapped file.
+    pub fn is_private_file(&self) -> bool {
+        matches!(*self.pages.borrow(), Pages::File { .. })
+    }
+
+    /// The guest addresses around `address` that can be accessed directly, and where they are on the host.
+    pub fn window(&self, address: u64, access: Access) -> Option<Window> {
+        let at = address.wrapping_sub(self.origin);
+        let (window, at) = match &*self.pages.borrow() {
+            _ if access == Access::Write && self.needs_copy() => return None,
+            Pages::Host(pages) => (Window { offsets: 0..pages.len() as u64, start: pages.pointer(0..0) }, at),
+            Pages::File { file, offset, .. } => (file.window(offset + at), offset + at),
+            Pages::SharedFile(file) => (file.window(at, access)?, at),
+        };
+        // A file may begin below address zero, if only its later part is mapped.
+        let below = (at - window.offsets.start).min(address);
+        let end = address.saturating_add(window.offsets.end - at);
+        Some(Window { offsets: address - below..end, start: window.pointer(at - below) })
+    }
+
+    /// Reads without its being a part of the run.
     pub fn read(&self, address: u64, buffer: &mut [u8]) {
-        let at = self.offset(address);
+        self.pages.borrow().peek(address.wrapping_sub(self.origin), buffer);
+    }
+
+    /// Reads for the guest.
+    pub fn load(&self, address: u64, buffer: &mut [u8]) {
+        let at = address.wrapping_sub(self.origin);
         match &*self.pages.borrow() {
-            Pages::Host(pages) => pages.read(at, buffer),
-            Pages::File { file, offset, length } => {
-                buffer.copy_from_slice(&file.part(*offset, *length)[at..][..buffer.len()])
-            }
+            Pages::Host(pages) => pages.read(at as usize, buffer),
+            Pages::File { file, offset, .. } => buffer.copy_from_slice(file.part(offset + at, buffer.len() as u64)),
+            Pages::SharedFile(file) => file.load(at, buffer),
         }
     }
 
-    /// The block must need no copy.
+    /// The block must be host pages that need no copy.
     pub fn write(&self, address: u64, bytes: &[u8]) {
         self.host_pages().expect("a file's pages are copied first").write(self.offset(address), bytes);
     }
 
-    /// The block must need no copy.
+    /// The block must be host pages that need no copy.
     pub fn zero(&self, range: &Range<u64>) {
         self.host_pages().expect("a file's pages are copied first").zero(self.offsets(range));
     }
@@ -95,6 +132,7 @@ impl Backing {
         match &*self.pages.borrow() {
             Pages::Host(pages) => !self.shared && Rc::strong_count(pages) > 1,
             Pages::File { .. } => true,
+            Pages::SharedFile(_) => false,
         }
     }
 
@@ -109,50 +147,65 @@ impl Backing {
 /// Memory that can be mapped several times, in one address space or many. A clone is another handle
 /// to the same bytes.
 #[derive(Clone, Debug)]
-pub struct SharedMemory(pub(super) Rc<HostPages>);
+pub struct SharedMemory(pub(super) Pages);
 
 impl SharedMemory {
     /// At least `size` bytes of zeros, which cost nothing until they are touched.
     pub fn new(size: u64) -> Result<Self, MapError> {
-        Ok(Self(Rc::new(HostPages::new(size.max(1))?)))
+        Ok(Self(Pages::Host(Rc::new(HostPages::new(size.max(1))?))))
+    }
+
+    /// The bytes of a file.
+    pub fn of_file(file: SharedFile) -> Self {
+        Self(Pages::SharedFile(Rc::new(file)))
+    }
+
+    /// The file that it shows, if any.
+    pub fn file(&self) -> Option<&SharedFile> {
+        if let Pages::SharedFile(file) = &self.0 { Some(file) } else { None }
     }
 
     /// The number of bytes.
     pub fn size(&self) -> u64 {
-        self.0.len() as u64
-    }
-
-    /// Fills `buffer` from `offset`. Panics past [`size`](Self::size).
-    pub fn read(&self, offset: u64, buffer: &mut [u8]) {
-        self.0.read(offset as usize, buffer);
-    }
-
-    /// Stores `bytes` at `offset`. Panics past [`size`](Self::size).
-    pub fn write(&self, offset: u64, bytes: &[u8]) {
-        self.0.write(offset as usize, bytes);
+        self.0.size()
     }
 
     /// Whether both handles name the same bytes.
     pub fn is_same(&self, other: &SharedMemory) -> bool {
-        Rc::ptr_eq(&self.0, &other.0)
+        self.identity() == other.identity()
+    }
+
+    fn identity(&self) -> *const () {
+        match &self.0 {
+            Pages::Host(pages) => Rc::as_ptr(pages).cast(),
+            Pages::SharedFile(file) => Rc::as_ptr(file).cast(),
+            Pages::File { .. } => unreachable!("private pages are never shared"),
+        }
+    }
+
+    fn copy(&self) -> Result<SharedMemory, MapError> {
+        if let Some(file) = self.file() {
+            return Ok(SharedMemory::of_file(file.clone()));
+        }
+        let copy = HostPages::new(self.size())?;
+        copy.fill_from(0..copy.len(), |at, page| self.0.peek(at as u64, page));
+        Ok(SharedMemory(Pages::Host(Rc::new(copy))))
     }
 }
 
 /// The copies made during one snapshot of a machine: whatever shared memory before, shares the same
 /// copy afterwards.
 #[derive(Default)]
-pub struct SharedCopies(HashMap<*const HostPages, SharedMemory>);
+pub struct SharedCopies(HashMap<*const (), SharedMemory>);
 
 impl SharedCopies {
     /// The copy of `original`, made on first request.
     pub fn copy_of(&mut self, original: &SharedMemory) -> Result<SharedMemory, MapError> {
-        let key = Rc::as_ptr(&original.0);
-        if let Some(copy) = self.0.get(&key) {
+        if let Some(copy) = self.0.get(&original.identity()) {
             return Ok(copy.clone());
         }
-        let copy = SharedMemory::new(original.size())?;
-        copy.0.fill_from(0..original.0.len(), |at, page| original.0.read(at, page));
-        self.0.insert(key, copy.clone());
+        let copy = original.copy()?;
+        self.0.insert(original.identity(), copy.clone());
         Ok(copy)
     }
 }

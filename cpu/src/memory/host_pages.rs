@@ -31,6 +31,26 @@ static RATION: LazyLock<Option<u64>> = LazyLock::new(|| {
     None
 });
 
+/// Copies `bytes` to `target`. An integer goes in a single store: `memcpy` may write a byte twice, and so undo what
+/// another program has stored in between.
+///
+/// # Safety
+/// `target` must be valid for writing that many bytes.
+pub(crate) unsafe fn store_once(target: *mut u8, bytes: &[u8]) {
+    let source = bytes.as_ptr();
+    // SAFETY: each arm copies exactly the slice's length, which the caller vouches for.
+    unsafe {
+        match bytes.len() {
+            1 => target.write(bytes[0]),
+            2 => target.cast::<u16>().write_unaligned(source.cast::<u16>().read_unaligned()),
+            4 => target.cast::<u32>().write_unaligned(source.cast::<u32>().read_unaligned()),
+            8 => target.cast::<u64>().write_unaligned(source.cast::<u64>().read_unaligned()),
+            // Hiding the length keeps the compiler from merging the arms above into this one.
+            length => target.copy_from_nonoverlapping(source, std::hint::black_box(length)),
+        }
+    }
+}
+
 impl Drop for HostPages {
     fn drop(&mut self) {
         TAKEN.fetch_sub(self.len() as u64, Relaxed);

@@ -40,17 +40,18 @@ impl Region {
     /// The shared memory that is mapped here, if the region is not private.
     pub fn shared_memory(&self) -> Option<SharedMemory> {
         let backing = self.backing.as_ref().filter(|backing| backing.shared)?;
-        backing.host_pages().map(SharedMemory)
+        Some(SharedMemory(backing.pages.borrow().clone()))
     }
 
-    /// Pages that include every byte that is not zero. Often far fewer than the whole region.
+    /// Pages that include every byte that is neither zero nor a file's. Often far fewer than the whole region.
     pub fn written(&self) -> Range<u64> {
-        self.written.clone()
+        let is_file = self.backing.as_ref().is_some_and(|backing| backing.host_pages().is_none());
+        if is_file { self.start..self.start } else { self.written.clone() }
     }
 
-    /// Whether it was mapped as [`Contents::File`](super::Contents::File).
-    pub fn shows_file(&self) -> bool {
-        self.file.is_some()
+    /// The file, if it was mapped as [`Contents::File`](super::Contents::File).
+    pub fn private_file(&self) -> Option<&FileBytes> {
+        self.file.as_ref()
     }
 
     pub(super) fn is_shared(&self) -> bool {
@@ -109,8 +110,11 @@ impl Region {
 
     pub(super) fn is_continued_by(&self, next: &Region) -> bool {
         let same_backing = self.backing.as_ref().map_or(next.backing.is_none(), |backing| next.is_backed_by(backing));
-        let version = |region: &Region| region.file.as_ref().map(|file| (file.version, file.bytes().as_ptr()));
-        same_backing && version(self) == version(next) && self.looks_continued_by(next)
+        let same_file = match (&self.file, &next.file) {
+            (Some(own), Some(other)) => own.is_same(other),
+            (own, other) => own.is_none() && other.is_none(),
+        };
+        same_backing && same_file && self.looks_continued_by(next)
     }
 
     /// Whether the two are one region to the guest, even if the host keeps them apart.

@@ -17,6 +17,12 @@ use super::{ADDRESS_LIMIT, FileBytes, MapError, PAGE_SIZE, Rights, Touch, Watch,
 /// Without `mmap` it would cost real memory.
 const HEADROOM: Range<u64> = if cfg!(unix) { (64 << 20)..(4 << 30) } else { 1 << 18..1 << 24 };
 
+/// A writable private mapping of up to so much of a file is copied at once. That keeps a program's data contiguous
+/// on the host, which is worth more than the copy costs.
+const COPIED_AT_ONCE: u64 = 1 << 20;
+/// A larger one is copied in pieces of this size, each before the first write to it.
+const COPIED_ON_WRITE: u64 = 64 << 10;
+
 /// What a new mapping holds.
 #[derive(Clone, Copy, Debug)]
 pub enum Contents<'a> {
@@ -29,7 +35,7 @@ pub enum Contents<'a> {
         /// Where the bytes lie in their file. Only [`Region::offset`] uses it.
         offset: u64,
     },
-    /// The same, but pages that cannot be written are not copied until that changes.
+    /// The same, but pages are copied only when they are written.
     File {
         /// The file.
         file: &'a FileBytes,
@@ -63,6 +69,8 @@ pub struct AddressSpace {
     pub(crate) code_changes: CodeHistory,
     /// Addresses that lost a right or moved on the host.
     pub(crate) revocations: ChangeLog,
+    /// Whether it has ever shared a writable file with other programs, so that locked instructions need care.
+    pub(crate) has_public_file: bool,
     pub(super) watches: Vec<Watch>,
     pub(super) touch: Option<Touch>,
 }
@@ -159,14 +167,15 @@ impl AddressSpace {
                 vec![self.room_for_copy(Region { offset: Some(offset), ..blank }, bytes)?]
             }
             Contents::File { file, offset, length } => {
-                let (bytes, is_writable) = (file.part(offset, length), rights.contains(Rights::WRITE));
-                code =
-                    (!is_writable).then_some(Code::File { version: file.version, offset, length: bytes.len() as u64 });
-                let length = if is_writable { 0 } else { page_of(size.min(bytes.len() as u64)) };
+                let existing = file.existing(offset, length);
+                let available = existing.end - existing.start;
+                let is_writable = rights.contains(Rights::WRITE);
+                code = (!is_writable).then_some(Code::File { version: file.version(), offset, length: available });
+                let length = if is_writable && available <= COPIED_AT_ONCE { 0 } else { page_of(size.min(available)) };
                 let mut lent = Region { offset: Some(offset), file: Some(file.clone()), ..blank };
                 let rest = lent.split_off(start + length);
                 let backing = Backing::new(start, Pages::File { file: file.clone(), offset, length }, false, false);
-                copied = (rest.start, &bytes[length as usize..]);
+                copied = (rest.start, file.part(offset + length, available - length));
                 vec![
                     Region { backing: Some(backing), written: start..lent.end, ..lent },
                     self.room_for_copy(rest, copied.1)?,
@@ -176,7 +185,7 @@ impl AddressSpace {
                 return Err(MapError::BadContents);
             }
             Contents::Shared { memory, offset } => {
-                let backing = Backing::new(start.wrapping_sub(offset), Pages::Host(memory.0.clone()), true, false);
+                let backing = Backing::new(start.wrapping_sub(offset), memory.0.clone(), true, false);
                 vec![Region { backing: Some(backing), offset: Some(offset), written: range.clone(), ..blank }]
             }
         };
@@ -190,6 +199,12 @@ impl AddressSpace {
         self.mapped_size += size;
         if rights.contains(Rights::EXECUTE) {
             self.note_code_change(range.clone(), code.unwrap_or_else(Code::unique));
+        }
+        let file = self.shared_file_at(start);
+        if !self.has_public_file && file.is_some_and(|file| file.is_public() && file.pages().is_writable()) {
+            // Locked instructions must be decoded again.
+            self.has_public_file = true;
+            self.note_code_change(0..ADDRESS_LIMIT, Code::unique());
         }
         self.join_around(range);
         Ok(())
@@ -295,7 +310,7 @@ impl AddressSpace {
                 continue;
             }
             let pages = match backing.pages.borrow().clone() {
-                Pages::Host(pages) if backing.shared => Pages::Host(share(&SharedMemory(pages))?.0),
+                pages if backing.shared => share(&SharedMemory(pages))?.0,
                 pages => pages,
             };
             *backing = Backing::new(backing.origin, pages, backing.shared, backing.has_room.get());
@@ -305,7 +320,26 @@ impl AddressSpace {
         // Translations can be shared only while code cannot change without a change of mappings.
         let code_is_fixed = !regions.values().any(|region| region.rights.contains(Rights::WRITE | Rights::EXECUTE));
         let code_changes = if code_is_fixed { self.code_changes.clone() } else { CodeHistory::unrelated() };
-        Ok(Self { regions, code_changes, mapped_size: self.mapped_size, ..Self::default() })
+        let Self { mapped_size, has_public_file, .. } = *self;
+        Ok(Self { regions, code_changes, mapped_size, has_public_file, ..Self::default() })
+    }
+
+    /// If `address` still shows a private file's own pages, replaces those around it with a copy that can be written.
+    pub(super) fn copy_file_pages(&mut self, address: u64) -> Result<(), MapError> {
+        let Some(region) = self.region_at(address) else { return Ok(()) };
+        let Some(original) = region.backing.clone().filter(|backing| backing.is_private_file()) else { return Ok(()) };
+        let start = address / COPIED_ON_WRITE * COPIED_ON_WRITE;
+        let part = overlap(&(start..start + COPIED_ON_WRITE), &(region.start..region.end));
+        let copy = self.roomy_backing(&part)?;
+        let mut bytes = vec![0; (part.end - part.start) as usize];
+        original.load(part.start, &mut bytes);
+        copy.write(part.start, &bytes);
+
+        self.split_at_ends(&part);
+        self.regions.entry(part.start).and_modify(|piece| piece.backing = Some(copy));
+        self.revocations.record(part.clone());
+        self.join_around(part);
+        Ok(())
     }
 
     /// Gives this address space its own copy of a block that it still shares after a fork.
@@ -366,8 +400,7 @@ impl AddressSpace {
             .or_else(|_: MapError| block(0))
     }
 
-    /// Cuts `range` out of the map, and withdraws whatever was cached about it.
-    fn take_regions(&mut self, range: &Range<u64>) -> Vec<Region> {
+    fn split_at_ends(&mut self, range: &Range<u64>) {
         for address in [range.start, range.end] {
             if let Some((_, region)) = self.regions.range_mut(..address).next_back()
                 && address < region.end
@@ -376,6 +409,11 @@ impl AddressSpace {
                 self.regions.insert(address, upper);
             }
         }
+    }
+
+    /// Cuts `range` out of the map, and withdraws whatever was cached about it.
+    fn take_regions(&mut self, range: &Range<u64>) -> Vec<Region> {
+        self.split_at_ends(range);
         let taken: Vec<_> = self.regions.extract_if(range.clone(), |_, _| true).map(|(_, region)| region).collect();
         if taken.iter().any(|region| !region.rights.is_empty()) {
             self.revocations.record(range.clone());

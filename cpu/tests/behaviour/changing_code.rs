@@ -57,13 +57,13 @@ fn hot_code_that_patches_a_hot_function() {
 fn code_that_is_changed_through_another_mapping() {
     for mut guest in callers() {
         let memory = SharedMemory::new(PAGE_SIZE).unwrap();
-        memory.write(0, &adder(1));
         for (start, rights) in [(FUNCTION, Rights::EXECUTE), (DATA, Rights::WRITE)] {
             guest
                 .memory
                 .map(start..start + PAGE_SIZE, rights, Contents::Shared { memory: &memory, offset: 0 }, "")
                 .unwrap();
         }
+        guest.memory.write(DATA, &adder(1)).unwrap();
         assert_eq!(sum(&mut guest, 2000, DATA + 3), 4100);
     }
 }

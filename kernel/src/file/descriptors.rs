@@ -4,7 +4,7 @@ use super::{FileKind, OpenFile, Owner};
 use crate::Errno;
 use crate::errno::{Result, require};
 use crate::kernel::Kernel;
-use crate::process::RLIMIT_NOFILE;
+use crate::process::{RLIMIT_NOFILE, Thread};
 use crate::table::Id;
 
 /// How many files may be open in the whole machine.
@@ -36,7 +36,42 @@ impl Descriptors {
 impl Kernel {
     /// The open file behind `fd`, even if it only names a place.
     pub fn any_file(&mut self, fd: i32) -> Result<Id<OpenFile>> {
-        Ok(self.process_mut().descriptors.get(fd)?.file)
+        let call = &self.thread().call;
+        if let Some((_, file)) = call.files.into_iter().flatten().find(|&(held, _)| call.holds_files && held == fd) {
+            return Ok(file);
+        }
+        let file = self.process_mut().descriptors.get(fd)?.file;
+        let call = &mut self.thread_mut().call;
+        if let Some(slot) = call.files.iter_mut().find(|slot| slot.is_none_or(|(known, _)| known == fd))
+            && !call.holds_files
+        {
+            *slot = Some((fd, file));
+        }
+        Ok(file)
+    }
+
+    /// Keeps the files of the current call open while it is blocked.
+    pub fn hold_call_files(&mut self) {
+        let call = &mut self.thread_mut().call;
+        if !std::mem::replace(&mut call.holds_files, true) {
+            call.files.into_iter().flatten().for_each(|(_, file)| self.hold(file));
+        }
+    }
+
+    /// For calls such as `poll`, which look at their descriptors afresh each time that they wake.
+    pub fn forget_call_files(&mut self) {
+        self.release_call_files(self.current);
+    }
+
+    pub fn release_call_files(&mut self, thread: Id<Thread>) {
+        let call = &mut self.threads[thread].call;
+        let files = std::mem::take(&mut call.files);
+        if std::mem::take(&mut call.holds_files) {
+            for (_, file) in files.into_iter().flatten() {
+                // Whoever closed the descriptor has been told that all went well.
+                let _ = self.release(file);
+            }
+        }
     }
 
     /// The open file behind `fd`, to be worked with.
@@ -71,7 +106,7 @@ impl Kernel {
     }
 
     pub fn close_descriptor(&mut self, fd: i32) -> Result<()> {
-        let file = self.any_file(fd)?;
+        let file = self.process_mut().descriptors.get(fd)?.file;
         self.process_mut().descriptors.0[fd as usize] = None;
         let unlocked = self.drop_locks(file, Owner::Process(self.process().pid));
         self.release(file).and(unlocked)

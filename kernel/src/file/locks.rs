@@ -5,13 +5,13 @@
 
 use std::ops::Range;
 
-use super::{FileKind, HostFile, OpenFile};
+use super::{HostFile, OpenFile};
 use crate::Errno;
 use crate::errno::{Result, require};
 use crate::host::{Handle, Identity, Lock, LockKind, Request};
 use crate::kernel::Kernel;
 use crate::table::Id;
-use crate::wait::{Channel, Outcome, Wait};
+use crate::wait::{Channel, Outcome, Unfinished, Wait};
 
 /// The bytes that a lock covers if it reaches to the end of any file.
 pub(crate) const WHOLE_FILE: Range<i64> = 0..i64::MAX;
@@ -67,8 +67,9 @@ impl FileLock {
 
 impl Kernel {
     pub fn describe_lock(&self, id: Id<OpenFile>, owner: Owner, kind: LockKind, range: Range<i64>) -> FileLock {
-        let OpenFile { status, kind: file_kind, .. } = &self.files[id];
-        let host = if let FileKind::Regular(file) = file_kind { Some(*file) } else { None };
+        let status = self.files[id].status;
+        let is_flock = matches!(owner, Owner::Flock(_));
+        let host = self.files[id].host_file(Errno::EINVAL).ok().or(self.files[id].host_folder.filter(|_| is_flock));
         FileLock { file: (status.device, status.inode), host, owner, kind, range }
     }
 
@@ -91,7 +92,11 @@ impl Kernel {
             return Err(self.block(Wait::on(Channel::FileLocks)));
         }
         if let Some((file, lock)) = wanted.on_host() {
-            self.wait_on_host(|host| host.perform(Request::Lock { file, lock, wait: may_wait }))?;
+            let result = self.ask_interruptibly(|host| host.perform(Request::Lock { file, lock, wait: may_wait }));
+            self.has_met_lock |= matches!(result, Err(Unfinished::Failed(Errno::EAGAIN)));
+            result?;
+            // Programs agree by locks on who may change a file's length.
+            wanted.host.map_or(Ok(()), |file| self.reload_length(file.identity))?;
         }
         self.cut_own_locks(&wanted);
         self.locks.push(wanted);

@@ -8,7 +8,9 @@ mod locks;
 mod notifiers;
 mod open;
 mod pipe;
+mod piped_input;
 mod readiness;
+mod regular;
 mod transfer;
 
 use std::rc::Rc;
@@ -23,14 +25,14 @@ pub(crate) use transfer::CHUNK;
 
 use crate::errno::Result;
 use crate::fs::{Device, DirectoryEntry, Status};
-use crate::host::{Handle, Identity, Stream, Target};
+use crate::host::{Handle, Identity, Metadata, Request, Stream, Target};
 use crate::kernel::Kernel;
 use crate::signal::SignalSet;
 use crate::socket::Socket;
 use crate::table::Id;
 use crate::terminal::Terminal;
 use crate::timers::Timer;
-use crate::{Errno, Path};
+use crate::{Errno, Path, Timestamp};
 
 /// The flags of `open`.
 pub(crate) mod flags {
@@ -61,11 +63,19 @@ pub(crate) mod flags {
     }
 }
 
-/// A regular file on the host.
+/// A file that the host holds open.
 #[derive(Clone, Copy)]
 pub(crate) struct HostFile {
     pub handle: Handle,
     pub identity: Identity,
+    /// The standard stream that is redirected to it, if its offset is that stream's.
+    pub stream: Option<Stream>,
+}
+
+impl HostFile {
+    pub fn new(handle: Handle, metadata: &Metadata) -> HostFile {
+        HostFile { handle, identity: metadata.identity, stream: None }
+    }
 }
 
 #[derive(Clone)]
@@ -109,13 +119,15 @@ pub(crate) struct OpenFile {
     pub removed: bool,
     /// As it was when it was opened.
     pub status: Status,
+    /// For a directory, the host's, once something has needed that open.
+    host_folder: Option<HostFile>,
     /// How many descriptors, mappings and messages keep it open.
     users: u32,
 }
 
 impl OpenFile {
     pub fn new(kind: FileKind, flags: u32, path: Option<Path>, status: Status) -> OpenFile {
-        OpenFile { kind, flags, offset: 0, path, removed: false, status, users: 0 }
+        OpenFile { kind, flags, offset: 0, path, removed: false, status, host_folder: None, users: 0 }
     }
 
     pub fn is_seekable(&self) -> bool {
@@ -155,10 +167,13 @@ impl Kernel {
     fn close_file(&mut self, id: Id<OpenFile>, dropped: &mut Vec<Id<OpenFile>>) -> Result<()> {
         let unlocked = self.drop_locks(id, Owner::File(id)).and(self.drop_locks(id, Owner::Flock(id)));
         self.epolls.values_mut().for_each(|epoll| epoll.0.retain(|interest| interest.file != id));
-        let OpenFile { kind, flags, removed, .. } = self.files.remove(id);
+        let OpenFile { kind, flags, path, removed, host_folder, .. } = self.files.remove(id);
+        host_folder.map_or(Ok(()), |folder| self.host.perform(Request::Close(folder.handle)))?;
+        let is_nameless = removed || path.is_none();
         match kind {
-            // A file that has lost its name is reopened by sharing its handle.
-            FileKind::Regular(file) if removed && self.files.values().any(|other| other.has_handle(file.handle)) => {}
+            // A file that has no name is reopened by sharing its handle.
+            FileKind::Regular(file)
+                if is_nameless && self.files.values().any(|other| other.has_handle(file.handle)) => {}
             FileKind::Regular(file) => self.close_on_host(file.handle, file.identity)?,
             FileKind::Pipe(pipe) => self.leave_pipe(pipe, flags),
             FileKind::Socket(socket) => self.close_socket(socket, dropped)?,
@@ -171,12 +186,34 @@ impl Kernel {
         unlocked
     }
 
+    /// The host's handle for a regular file or a directory. A simulated or removed directory has none.
+    pub fn open_on_host(&mut self, id: Id<OpenFile>) -> Result<Option<Handle>> {
+        let file = &self.files[id];
+        if let Some(known) = file.host_file(Errno::EINVAL).ok().or(file.host_folder) {
+            return Ok(Some(known.handle));
+        }
+        let is_folder = matches!(file.kind, FileKind::Directory(_)) && !file.removed;
+        let Some(path) = file.path.as_ref().filter(|_| is_folder).and_then(|path| self.host_path(path)) else {
+            return Ok(None);
+        };
+        match self.host.open(Request::OpenFolder(&path)) {
+            Ok((handle, metadata)) => self.files[id].host_folder = Some(HostFile::new(handle, &metadata)),
+            Err(Errno::ENOENT) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(self.files[id].host_folder.map(|folder| folder.handle))
+    }
+
     pub fn file_status(&mut self, id: Id<OpenFile>) -> Result<Status> {
-        let OpenFile { kind, path, removed, status, .. } = self.files[id].clone();
+        let OpenFile { kind, flags, path, removed, status, .. } = self.files[id].clone();
         match (kind, path) {
-            (FileKind::Regular(file), Some(path)) => {
+            (FileKind::Regular(file), path) => {
                 let metadata = self.host.metadata(Target::Open(file.handle))?;
-                Ok(self.fs.host_status(&path, &metadata))
+                let status = self.fs.host_status(&path.unwrap_or_default(), &metadata);
+                // C libraries look at their output before they print, which must not make each run differ.
+                let time = Timestamp::LONG_AGO;
+                let is_output = file.stream.is_some() && flags::writes(flags);
+                Ok(if is_output { Status { accessed: time, modified: time, changed: time, ..status } } else { status })
             }
             (FileKind::Stream(stream), _) if self.is_terminal(stream) => {
                 self.entry_at(Path::new("/dev/console")).and_then(|entry| self.status(&entry))

@@ -4,7 +4,7 @@ use super::flags::*;
 use super::{FileKind, HostFile, OpenFile};
 use crate::errno::{Result, require};
 use crate::fs::{Device, Entry, Node, Status, mode};
-use crate::host::{Kind, Reply, Request, Stream, ask};
+use crate::host::{Kind, Request, Stream};
 use crate::kernel::Kernel;
 use crate::table::Id;
 use crate::{Errno, Path};
@@ -15,12 +15,11 @@ impl Kernel {
         let kept_flags = flags & !(O_CREAT | O_EXCL | O_NOCTTY | O_TRUNC | O_CLOEXEC);
         let (kind, status) = if flags & O_CREAT != 0 && !entry.exists() {
             let (handle, metadata) = self.create_file(&entry.path, reads(flags), writes(flags), permissions)?;
-            let file = HostFile { handle, identity: metadata.identity };
-            (FileKind::Regular(file), self.fs.host_status(&entry.path, &metadata))
+            (FileKind::Regular(HostFile::new(handle, &metadata)), self.fs.host_status(&entry.path, &metadata))
         } else if flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL {
             return Err(Errno::EEXIST);
         } else if let Node::Unnamed(original) = entry.node {
-            return self.reopen(original, kept_flags);
+            return self.reopen(original, kept_flags, flags & O_TRUNC != 0);
         } else {
             let status = self.status(&entry)?;
             (self.open_existing(&entry, flags)?, status)
@@ -52,9 +51,8 @@ impl Kernel {
             }
             Node::Host(_, metadata) if self.fs.special_type(metadata.identity).is_some() => Err(Errno::ENXIO),
             Node::Host(path, metadata) if metadata.kind == Kind::File => {
-                let request = Request::Open { path, read, write, create: None };
-                let (handle, found) = ask!(self.host, request, Reply::Opened(handle, found) => (handle, found))?;
-                let file = HostFile { handle, identity: found.identity };
+                let (handle, found) = self.host.open(Request::Open { path, read, write, create: None })?;
+                let file = HostFile::new(handle, &found);
                 if flags & O_TRUNC != 0
                     && let Err(error) = self.resize(file, 0)
                 {
@@ -91,23 +89,30 @@ impl Kernel {
 
     /// A new regular file that is in no directory. It appears to have been removed from `path`.
     pub fn open_nameless_file(&mut self, path: Path, flags: u32, permissions: u32) -> Result<Id<OpenFile>> {
-        let (handle, metadata) =
-            ask!(self.host, Request::MakeNamelessFile, Reply::Opened(handle, metadata) => (handle, metadata))?;
+        let (handle, metadata) = self.host.open(Request::MakeNamelessFile)?;
         self.note_created(&metadata, permissions);
-        let (file, status) = (HostFile { handle, identity: metadata.identity }, self.fs.host_status(&path, &metadata));
+        let file = HostFile::new(handle, &metadata);
+        let status = self.fs.host_status(&path, &metadata);
         Ok(self
             .files
             .insert(OpenFile { removed: true, ..OpenFile::new(FileKind::Regular(file), flags, Some(path), status) }))
     }
 
     /// Opens a file through `/proc/self/fd`, as `/dev/stdout` does.
-    fn reopen(&mut self, original: Id<OpenFile>, flags: u32) -> Result<Id<OpenFile>> {
-        let OpenFile { kind, status, path, removed, flags: allowed, .. } = self.files[original].clone();
+    fn reopen(&mut self, original: Id<OpenFile>, flags: u32, truncates: bool) -> Result<Id<OpenFile>> {
+        let OpenFile { mut kind, status, path, removed, flags: allowed, .. } = self.files[original].clone();
         match kind {
             _ if flags & O_DIRECTORY != 0 => return Err(Errno::ENOTDIR),
             FileKind::Stream(_) => {}
             FileKind::Pipe(pipe) => self.join_pipe(pipe, flags),
-            FileKind::Regular(_) => require(writes(allowed) || !writes(flags), Errno::EACCES)?,
+            FileKind::Regular(ref mut file) => {
+                require(writes(allowed) || !(writes(flags) || truncates), Errno::EACCES)?;
+                require(reads(allowed) || !reads(flags) || path.is_some(), Errno::EACCES)?;
+                file.stream = None;
+                if truncates {
+                    self.resize(*file, 0)?;
+                }
+            }
             FileKind::Directory(_) | FileKind::Place => return Err(Errno::ENOENT),
             _ => return Err(Errno::ENXIO),
         }

@@ -42,8 +42,10 @@ impl Kernel {
         let has_more_to_read = ready.any(|(file, events)| {
             events & (events::READABLE | events::HUNG_UP) != 0 && !self.files[file].is_seekable()
         });
-        if !has_more_to_read && self.may_await_input() {
-            self.console.is_line_begun = true;
+        if (!has_more_to_read || self.console.piped.is_line_begun()) && self.may_await_input() {
+            let returns_at = if is_any_ready || wait.network { Some(self.clock.now()) } else { wait.until };
+            self.poll_line(returns_at).map_err(never_restarted)?;
+            wait.input = false;
             let again = files.iter().map(|&watched| self.events_of(watched, &mut wait)).collect::<Outcome<_>>();
             found = again.map_err(never_restarted)?;
         } else if !is_any_ready {

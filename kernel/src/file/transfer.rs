@@ -2,11 +2,10 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::flags::{O_APPEND, O_DSYNC, O_NONBLOCK};
-use super::{FileKind, HostFile, OpenFile, events};
-use crate::errno::Result;
+use super::flags::O_NONBLOCK;
+use super::{FileKind, OpenFile, events};
 use crate::fs::Device;
-use crate::host::{Bytes, Request, Stream};
+use crate::host::{Bytes, Stream};
 use crate::kernel::Kernel;
 use crate::socket::{Message, Reading};
 use crate::table::Id;
@@ -22,7 +21,7 @@ impl Kernel {
         let OpenFile { flags, offset, .. } = self.files[id];
         let start = at.unwrap_or(offset);
         let bytes = match self.files[id].kind {
-            FileKind::Regular(file) => self.read_host_file(file, start, length)?,
+            FileKind::Regular(_) => return self.read_regular(id, at, length),
             FileKind::Text(ref text) => {
                 let rest = &text[start.min(text.len() as u64) as usize..];
                 Bytes::copy(&rest[..length.min(rest.len())])
@@ -58,16 +57,9 @@ impl Kernel {
 
     /// Writes at least one of `bytes`, at `at` or else at the file's own offset, and returns how many.
     pub fn write_chunk(&mut self, id: Id<OpenFile>, at: Option<u64>, bytes: &[u8]) -> Outcome<usize> {
-        let OpenFile { flags, offset, .. } = self.files[id];
+        let flags = self.files[id].flags;
         let result = match self.files[id].kind {
-            FileKind::Regular(file) => {
-                let end = self.write_host_file(file, (flags & O_APPEND == 0).then_some(at.unwrap_or(offset)), bytes)?;
-                if flags & O_DSYNC != 0 {
-                    self.host.perform(Request::Sync(file.handle))?;
-                }
-                self.files[id].offset = if at.is_none() { end } else { offset };
-                Ok(bytes.len())
-            }
+            FileKind::Regular(_) => self.write_regular(id, at, bytes),
             FileKind::Device(Device::Full) => Err(Errno::ENOSPC.into()),
             FileKind::Device(_) => Ok(bytes.len()),
             FileKind::Stream(stream) => self.write_output(stream, bytes),
@@ -94,32 +86,5 @@ impl Kernel {
     /// Blocks the current call, unless its file was opened with `flags` that say never to wait.
     pub fn block_file(&self, flags: u32, wait: Wait) -> Unfinished {
         if flags & O_NONBLOCK == 0 { self.block(wait) } else { Errno::EAGAIN.into() }
-    }
-
-    // A file that is also mapped as shared memory has two copies, which these three keep in step.
-
-    pub fn read_host_file(&mut self, file: HostFile, offset: u64, length: usize) -> Result<Bytes> {
-        self.write_back(file.identity, offset..offset + length as u64)?;
-        self.host.bytes(Request::Read { file: file.handle, offset, length })
-    }
-
-    fn write_host_file(&mut self, file: HostFile, offset: Option<u64>, bytes: &[u8]) -> Result<u64> {
-        if offset.is_some_and(|offset| offset + bytes.len() as u64 > i64::MAX as u64) {
-            return Err(Errno::EINVAL);
-        }
-        self.write_back(file.identity, offset.map_or(0..u64::MAX, |offset| offset..offset + bytes.len() as u64))?;
-        let end = self.host.number(Request::Write { file: file.handle, offset, bytes })?;
-        self.fs.note_written(file.identity, self.clock.date());
-        self.reload_mapped(file.identity, end.saturating_sub(bytes.len() as u64)..end)?;
-        self.open_reached_pages(file.identity, end)?;
-        Ok(end)
-    }
-
-    pub fn resize(&mut self, file: HostFile, length: u64) -> Result<()> {
-        self.write_back(file.identity, 0..u64::MAX)?;
-        self.host.perform(Request::Resize { file: file.handle, length })?;
-        self.fs.note_written(file.identity, self.clock.date());
-        self.reload_mapped(file.identity, length..length)?;
-        self.open_reached_pages(file.identity, length)
     }
 }

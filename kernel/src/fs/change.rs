@@ -4,9 +4,9 @@ use super::mounts::Source;
 use super::status::mode;
 use super::{Entry, Node};
 use crate::errno::Result;
-use crate::host::{Handle, Identity, Kind, Metadata, NewTime, Reply, Request, Target, ask};
+use crate::host::{Handle, Identity, Kind, Metadata, NewTime, Request, Target};
 use crate::kernel::Kernel;
-use crate::{Errno, Path, Timestamp};
+use crate::{Errno, Path};
 
 impl Kernel {
     pub fn is_writable(&self, path: &Path) -> bool {
@@ -48,8 +48,7 @@ impl Kernel {
 
     pub fn create_file(&mut self, path: &Path, read: bool, write: bool, mode: u32) -> Result<(Handle, Metadata)> {
         let (handle, metadata) = self.change_name(path, |kernel, path| {
-            let request = Request::Open { path, read, write, create: Some(mode) };
-            ask!(kernel.host, request, Reply::Opened(handle, metadata) => (handle, metadata))
+            kernel.host.open(Request::Open { path, read, write, create: Some(mode) })
         })?;
         self.note_created(&metadata, mode);
         Ok((handle, metadata))
@@ -65,7 +64,10 @@ impl Kernel {
             kernel.host.perform(link_text.map_or(directory, |text| Request::MakeSymlink { path, text }))?;
             kernel.host.metadata(Target::Path(path))
         })?;
-        self.note_created(&metadata, mode);
+        // A new folder inherits this bit, so that all that is made below it belongs to one group.
+        let parent = self.entry_at(entry.path.parent())?;
+        let inherited = self.status(&parent)?.mode & mode::SET_GROUP;
+        self.note_created(&metadata, mode | inherited);
         Ok(())
     }
 
@@ -155,18 +157,15 @@ impl Kernel {
     }
 
     pub fn set_times(&mut self, target: Target, identity: Identity, [accessed, modified]: [NewTime; 2]) -> Result<()> {
-        const DAY: i64 = 86_400;
-        let (now, is_invented) = (self.clock.date(), self.clock.origin == Timestamp::BOOT);
-        // A time that was read off the guest's clock would put the host's file far in the future.
+        let now = self.clock.date();
+        let real_now = self.host.now().unwrap_or(now);
+        // The guest's clock can be ahead of the host's. A time read off it must not put the host's file in the future.
         let real = |time| match time {
-            NewTime::At(time)
-                if is_invented && (Timestamp::BOOT.seconds..now.seconds + DAY).contains(&time.seconds) =>
-            {
-                NewTime::Now
-            }
+            NewTime::At(time) if self.clock.has_shown(time) && time > real_now => NewTime::Now,
             _ => time,
         };
-        self.host.perform(Request::SetTimes { target, accessed: real(accessed), modified: real(modified) })?;
+        let request = Request::SetTimes { target, accessed: real(accessed), modified: real(modified) };
+        self.host.perform(request)?;
         let inode = self.fs.inode(identity);
         for (field, time) in
             [(&mut inode.accessed, accessed), (&mut inode.modified, modified), (&mut inode.changed, NewTime::Now)]

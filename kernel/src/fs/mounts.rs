@@ -6,6 +6,7 @@ use super::{Follow, Node};
 use crate::errno::Result;
 use crate::host::{Kind, Request, Target};
 use crate::kernel::Kernel;
+use crate::path::names;
 use crate::{Config, Errno, Path};
 
 /// Where the guest finds the user's current folder.
@@ -84,6 +85,10 @@ impl Mounts {
         matches!(self.find(path).1, Source::System(_))
     }
 
+    pub fn is_temporary(&self, path: &Path) -> bool {
+        matches!(self.find(path).1, Source::Temporary)
+    }
+
     pub fn is_passage(&self, path: &Path) -> bool {
         self.passages.contains(path)
     }
@@ -91,6 +96,12 @@ impl Mounts {
     /// Whether `path` is, or holds, a mount point. Such a path cannot be moved or removed.
     pub fn is_pinned(&self, path: &Path) -> bool {
         self.sources.keys().any(|point| point.within(path).is_some())
+    }
+
+    /// The [pinned](Self::is_pinned) paths that are directly in `folder`.
+    pub fn pinned_in(&self, folder: &Path) -> BTreeSet<Path> {
+        let below = self.sources.keys().filter_map(|point| point.within(folder));
+        below.filter_map(|rest| names(rest).next()).map(|name| folder.join(name)).collect()
     }
 
     /// The names that mounts add to `folder`.

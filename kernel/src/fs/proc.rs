@@ -9,7 +9,7 @@ use crate::file::{FileKind, OpenFile};
 use crate::kernel::Kernel;
 use crate::memory::{Memory, as_bytes};
 use crate::path::names;
-use crate::process::{KERNEL_RELEASE, MAX_PID, Process, State, TOTAL_MEMORY, Thread};
+use crate::process::{KERNEL_RELEASE, MAX_PID, Process, Settings, State, TOTAL_MEMORY, Thread};
 use crate::table::Id;
 
 /// `/proc` counts time in these.
@@ -124,6 +124,7 @@ impl Kernel {
             Some(path) => [path.as_bytes(), b" (deleted)"].concat(),
             None => match file.kind {
                 FileKind::Pipe(_) | FileKind::Stream(_) => format!("pipe:[{}]", file.status.inode).into(),
+                FileKind::Regular(_) => b"/redirected (deleted)".into(),
                 FileKind::Socket(_) => format!("socket:[{}]", file.status.inode).into(),
                 FileKind::Counter { .. } => "anon_inode:[eventfd]".into(),
                 FileKind::Timer(_) => "anon_inode:[timerfd]".into(),
@@ -211,13 +212,14 @@ fn uptime(kernel: &Kernel) -> Vec<u8> {
 }
 
 fn machine_stat(kernel: &Kernel) -> Vec<u8> {
-    let (busy, boot) = (kernel.clock.instructions, kernel.clock.origin.seconds);
+    let (busy, boot) = (kernel.clock.instructions, kernel.clock.read_origin().seconds);
     let times = format!("{} 0 0 {} 0 0 0 0 0 0", busy / TICK, kernel.clock.now().saturating_sub(busy) / TICK);
     format!("cpu  {times}\ncpu0 {times}\nbtime {boot}\n").into()
 }
 
 fn stat(task: Task) -> Vec<u8> {
-    let Process { parent, group, session, time, children_time, niceness, .. } = *task.process;
+    let Process { parent, group, session, time, children_time, settings: Settings { niceness, .. }, .. } =
+        *task.process;
     let (size, used) = task.sizes();
     let who = format!("{} ({}) {} {parent} {group} {session} 0 -1", task.id(), task.name(), &task.state()[..1]);
     let times = format!("{} 0 {} 0 {} {niceness}", time / TICK, children_time / TICK, 20 + niceness);

@@ -57,7 +57,11 @@ impl Kernel {
             if !is_last && self.fs.searchable.contains(&path) {
                 continue;
             }
-            let entry = Entry { node: self.node_at(&path)?, path: path.clone() };
+            let mut entry = self.entry_at(path.clone())?;
+            if let Some(spelling) = self.mounted_spelling(&entry) {
+                path = spelling;
+                entry = self.entry_at(path.clone())?;
+            }
             if entry.is_link() && (follows_last || !is_last) {
                 links_followed += 1;
                 if links_followed > MAX_LINKS_FOLLOWED {
@@ -81,6 +85,25 @@ impl Kernel {
         }
     }
 
+    /// A host may ignore letter case, or how accents are encoded. Then another spelling of a mount point, or of a
+    /// folder on the way to one, would lead to what the mount covers. This finds the spelling that the mount has.
+    fn mounted_spelling(&mut self, entry: &Entry) -> Option<Path> {
+        let Node::Host(host, found) = &entry.node else { return None };
+        let pinned = self.fs.mounts.pinned_in(&entry.path.parent());
+        if pinned.contains(&entry.path) {
+            return None;
+        }
+        let lowercase = |path: &Path| String::from_utf8_lossy(path.name()).to_lowercase();
+        // A hard link is the same file too, but by a name of its own.
+        let has_one_name = found.kind == Kind::Directory || found.links == 1;
+        let mut candidates =
+            pinned.into_iter().filter(|path| has_one_name || lowercase(path) == lowercase(&entry.path));
+        candidates.find(|path| {
+            let covered = self.host.metadata(Target::Path(&host.parent().join(path.name())));
+            covered.is_ok_and(|covered| covered.identity == found.identity)
+        })
+    }
+
     /// What is at a path whose directories are already resolved.
     pub fn node_at(&mut self, path: &Path) -> Result<Node> {
         let node = match self.fs.mounts.find(path) {
@@ -96,7 +119,7 @@ impl Kernel {
     }
 
     /// Where `path` is, or would be, on the host.
-    pub(super) fn host_path(&self, path: &Path) -> Option<Path> {
+    pub fn host_path(&self, path: &Path) -> Option<Path> {
         let (point, source) = self.fs.mounts.find(path);
         let folder = match source {
             Source::Simulated => return None,

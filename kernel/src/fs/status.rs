@@ -22,6 +22,7 @@ pub(crate) mod mode {
     pub const FILE: u32 = 0o100000;
     pub const LINK: u32 = 0o120000;
     pub const SOCKET: u32 = 0o140000;
+    pub const SET_GROUP: u32 = 0o2000;
     pub const READ: u32 = 4;
     pub const WRITE: u32 = 2;
     pub const EXECUTE: u32 = 1;
@@ -53,7 +54,7 @@ impl Status {
     /// The status of something that only the guest has. `name` gives it its inode number.
     /// It belongs to the guest `user`, or else to root.
     pub fn simulated(name: &[u8], mode: u32, user: Option<u32>) -> Status {
-        let (inode, time) = (xxh3_64(name) >> 33 | 1, Timestamp::BOOT);
+        let (inode, time) = (xxh3_64(name) >> 33 | 1, Timestamp::LONG_AGO);
         let (accessed, modified, changed) = (time, time, time);
         Status {
             device: SIMULATED_DEVICE,

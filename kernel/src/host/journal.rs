@@ -10,6 +10,7 @@ use std::collections::VecDeque;
 use std::hash::BuildHasher;
 use std::rc::Rc;
 
+use mini64_cpu::RecordingBudget;
 use rustc_hash::FxBuildHasher;
 
 use super::{Host, Reply, Request};
@@ -26,25 +27,29 @@ pub enum ReplayError {
     Diverged,
 }
 
+/// What a mapping counts as, because a host allows a process only some tens of thousands of them.
+const MAPPING_SIZE: usize = 64 << 10;
+
 struct Entry {
     /// A hash of the request, to notice a replay that goes astray.
     fingerprint: u64,
-    /// Whether the reply's bytes are a file that the host has mapped, which takes no memory of ours.
-    is_mapped: bool,
+    /// Roughly the memory that it keeps in use.
+    size: usize,
     reply: Result<Reply, Errno>,
 }
 
 impl Entry {
-    /// Roughly the memory that it takes.
-    fn size(&self) -> usize {
-        size_of::<Entry>()
-            + match &self.reply {
-                _ if self.is_mapped => 0,
-                Ok(Reply::Bytes(bytes) | Reply::Received(bytes, _)) => bytes.len() + size_of::<Entry>(),
-                Ok(Reply::Path(path)) => path.as_bytes().len(),
-                Ok(Reply::Entries(entries)) => entries.iter().map(|entry| size_of_val(entry) + entry.0.len()).sum(),
-                _ => 0,
-            }
+    fn new(request: Request, reply: Result<Reply, Errno>) -> Entry {
+        let size = match &reply {
+            // These bytes are a file that the host has mapped, which takes no memory of ours.
+            _ if matches!(request, Request::Contents(_)) => 0,
+            Ok(Reply::Bytes(bytes) | Reply::Received(bytes, _)) => bytes.len() + size_of::<Entry>(),
+            Ok(Reply::Path(path)) => path.as_bytes().len(),
+            Ok(Reply::Entries(entries)) => entries.iter().map(|entry| size_of_val(entry) + entry.0.len()).sum(),
+            Ok(Reply::Mapped(_)) => MAPPING_SIZE,
+            _ => 0,
+        };
+        Entry { fingerprint: FxBuildHasher.hash_one(request), size: size_of::<Entry>() + size, reply }
     }
 }
 
@@ -55,16 +60,22 @@ struct Journal {
     forgotten: u64,
     size: usize,
     capacity: usize,
+    /// Accesses to shared files make no requests, so they are recorded apart.
+    recording_budget: Rc<RecordingBudget>,
 }
 
 impl Journal {
     fn record(&mut self, entry: Entry) {
-        self.size += entry.size();
+        self.size += entry.size;
         self.entries.push_back(entry);
+        self.make_room();
+    }
+
+    fn make_room(&mut self) {
         while self.size > self.capacity
             && let Some(oldest) = self.entries.pop_front()
         {
-            self.size -= oldest.size();
+            self.size -= oldest.size;
             self.forgotten += 1;
         }
     }
@@ -80,8 +91,9 @@ pub(crate) struct HostLink {
 
 impl HostLink {
     /// The journal keeps the latest replies that fit in `capacity` bytes.
-    pub fn new(host: Box<dyn Host>, capacity: usize) -> HostLink {
-        let journal = Journal { host, entries: VecDeque::new(), forgotten: 0, size: 0, capacity };
+    pub fn new(host: Box<dyn Host>, capacity: usize, recorded_accesses: u64) -> HostLink {
+        let recording_budget = Rc::new(RecordingBudget::new(capacity as u64, recorded_accesses));
+        let journal = Journal { host, entries: VecDeque::new(), forgotten: 0, size: 0, capacity, recording_budget };
         HostLink { journal: Rc::new(RefCell::new(journal)), position: 0, failure: None }
     }
 
@@ -92,6 +104,40 @@ impl HostLink {
 
     pub fn can_replay(&self) -> bool {
         self.position >= self.journal.borrow().forgotten
+    }
+
+    pub fn recording_budget(&self) -> Rc<RecordingBudget> {
+        self.journal.borrow().recording_budget.clone()
+    }
+
+    /// If a shared file has stopped recording, leaves all clones behind. Then fails if this one has been left behind.
+    pub fn check_recordings(&mut self) {
+        let journal = &mut *self.journal.borrow_mut();
+        if journal.recording_budget.take_overflow() {
+            let end = journal.forgotten + journal.entries.len() as u64;
+            if self.position < end {
+                self.failure = Some(ReplayError::Diverged);
+            }
+            self.position = end + 1;
+            journal.entries.clear();
+            journal.size = 0;
+            journal.forgotten = self.position;
+        }
+        if self.position < journal.forgotten {
+            self.failure = Some(ReplayError::Forgotten);
+        }
+    }
+
+    /// Notes that the latest reply may come to hold `size` more bytes.
+    pub fn charge_latest(&mut self, size: u64) {
+        let journal = &mut *self.journal.borrow_mut();
+        let is_leading = self.position == journal.forgotten + journal.entries.len() as u64;
+        if let Some(entry) = journal.entries.back_mut().filter(|_| is_leading) {
+            let size = size.min(journal.capacity as u64) as usize;
+            entry.size += size;
+            journal.size += size;
+            journal.make_room();
+        }
     }
 
     pub fn call(&mut self, request: Request) -> Result<Reply, Errno> {
@@ -119,13 +165,12 @@ impl HostLink {
             (journal.size, journal.forgotten) = (0, self.position);
             return Ok(journal.host.call(request));
         }
-        let (fingerprint, is_mapped) = (FxBuildHasher.hash_one(request), matches!(request, Request::Contents(_)));
         match journal.entries.get(index as usize) {
-            Some(entry) if entry.fingerprint == fingerprint => Ok(entry.reply.clone()),
+            Some(entry) if entry.fingerprint == FxBuildHasher.hash_one(request) => Ok(entry.reply.clone()),
             Some(_) => Err(ReplayError::Diverged),
             None => {
                 let reply = journal.host.call(request);
-                journal.record(Entry { fingerprint, is_mapped, reply: reply.clone() });
+                journal.record(Entry::new(request, reply.clone()));
                 Ok(reply)
             }
         }
@@ -147,7 +192,7 @@ mod tests {
     }
 
     fn link(entries: usize) -> HostLink {
-        HostLink::new(Box::new(Counter(0)), entries * size_of::<Entry>())
+        HostLink::new(Box::new(Counter(0)), entries * size_of::<Entry>(), 0)
     }
 
     fn next(link: &mut HostLink) -> Result<u64, Errno> {

@@ -13,11 +13,14 @@ use std::net::SocketAddr;
 use std::ops::Deref;
 use std::rc::Rc;
 
+use mini64_cpu::HostMapping;
+
 pub(crate) use journal::HostLink;
 pub use journal::ReplayError;
 #[cfg(unix)]
 pub use native::NativeHost;
 pub use network::{Awaited, Readiness, SocketOption, SocketRequest};
+pub(crate) use overlay::over_files;
 pub use overlay::{Captured, Overlay};
 
 use crate::{Errno, Path, Signal, Timestamp};
@@ -45,16 +48,24 @@ pub enum Request<'a> {
     List(&'a Path),
     /// Opens a regular file, after creating it with the mode in `create` if there is one: [`Reply::Opened`].
     Open { path: &'a Path, read: bool, write: bool, create: Option<u32> },
+    /// Opens a directory, to sync or lock it: [`Reply::Opened`].
+    OpenFolder(&'a Path),
     /// Reads `length` bytes, or fewer at the end of the file: [`Reply::Bytes`].
     Read { file: Handle, offset: u64, length: usize },
     /// The whole of a file that is not going to change, without a copy if the host can map it: [`Reply::Bytes`].
     Contents(Handle),
+    /// Puts a file's first `length` bytes in memory, even if it is shorter so far: [`Reply::Mapped`].
+    Map { file: Handle, length: u64, writable: bool },
     /// Writes all the bytes at `offset`, or else at the file's end. Where they ended: [`Reply::Number`].
     Write { file: Handle, offset: Option<u64>, bytes: &'a [u8] },
     /// Changes a file's length.
     Resize { file: Handle, length: u64 },
-    /// Waits until a file has reached the disk.
+    /// Reserves room on the disk for a part of a file, which grows to hold it unless it is to `keep_size`.
+    Allocate { file: Handle, offset: u64, length: u64, keep_size: bool },
+    /// Waits until a file has reached the disk, with what was stored in its mappings.
     Sync(Handle),
+    /// The same for all files on the file system that holds this one, or else on every file system.
+    SyncFileSystem(Option<Handle>),
     /// Takes or drops an advisory lock, which other programs on the host respect. `EAGAIN` if one of them holds it.
     Lock { file: Handle, lock: Lock, wait: bool },
     /// Finds another program's lock that stands in the way of this one: [`Reply::Lock`].
@@ -79,6 +90,11 @@ pub enum Request<'a> {
     MakeTemporaryFolder,
     /// Creates and opens a file that has no name: [`Reply::Opened`].
     MakeNamelessFile,
+    /// The regular file that a stream is redirected to: [`Reply::Redirected`]. `EBADF` if the stream is closed; any
+    /// other error makes it a terminal or a pipe.
+    OpenStream(Stream),
+    /// Moves such a stream's offset, if a new one is given. Where it is: [`Reply::Number`].
+    Seek(Stream, Option<u64>),
     /// Waits for input and takes up to this many bytes, none at its end: [`Reply::Bytes`]. `EINTR` if a signal came.
     ReadInput(usize),
     /// Writes to a stream. How many bytes went, which is all unless a signal came: [`Reply::Number`].
@@ -108,6 +124,21 @@ pub enum Request<'a> {
     Finish,
 }
 
+impl Request<'_> {
+    /// The open file that it is about, if any.
+    pub fn file(&self) -> Option<Handle> {
+        use Request::*;
+        match *self {
+            Read { file, .. } | Write { file, .. } | Resize { file, .. } | Allocate { file, .. } => Some(file),
+            Map { file, .. } | Lock { file, .. } | FindLock { file, .. } => Some(file),
+            Contents(file) | Sync(file) | SyncFileSystem(Some(file)) | Close(file) => Some(file),
+            Metadata(Target::Open(file)) | SetMode(Target::Open(file), _) => Some(file),
+            SetTimes { target: Target::Open(file), .. } => Some(file),
+            _ => None,
+        }
+    }
+}
+
 /// What a host answers.
 #[derive(Clone, Debug)]
 pub enum Reply {
@@ -123,6 +154,10 @@ pub enum Reply {
     Metadata(Metadata),
     /// A newly opened file.
     Opened(Handle, Metadata),
+    /// The file behind a standard stream.
+    Redirected(Redirection),
+    /// A file in memory.
+    Mapped(HostMapping),
     /// The names in a directory.
     Entries(Rc<[(Vec<u8>, Metadata)]>),
     /// The lock in the way, if any.
@@ -154,6 +189,21 @@ pub enum Reply {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Handle(pub u32);
 
+/// A regular file that is one of the standard streams.
+#[derive(Clone, Copy, Debug)]
+pub struct Redirection {
+    /// For requests that name their own offset. The others use the stream's.
+    pub file: Handle,
+    /// Its description.
+    pub metadata: Metadata,
+    /// Whether it is open for reading.
+    pub read: bool,
+    /// Whether it is open for writing.
+    pub write: bool,
+    /// Whether each write goes to its end.
+    pub append: bool,
+}
+
 /// A file, by name or by handle.
 #[derive(Clone, Copy, Debug, Hash)]
 pub enum Target<'a> {
@@ -170,7 +220,7 @@ pub struct Metadata {
     pub kind: Kind,
     /// Equal for two names of one file. It never reaches the guest.
     pub identity: Identity,
-    /// The nine `rwx` bits.
+    /// The twelve permission bits.
     pub mode: u32,
     /// The length in bytes.
     pub size: u64,
@@ -318,6 +368,18 @@ impl HostLink {
 
     pub fn path(&mut self, request: Request) -> Result<Path, Errno> {
         ask!(self, request, Reply::Path(path) => path)
+    }
+
+    pub fn open(&mut self, request: Request) -> Result<(Handle, Metadata), Errno> {
+        ask!(self, request, Reply::Opened(handle, metadata) => (handle, metadata))
+    }
+
+    pub fn map(&mut self, file: Handle, length: u64, writable: bool) -> Result<HostMapping, Errno> {
+        ask!(self, Request::Map { file, length, writable }, Reply::Mapped(mapping) => mapping)
+    }
+
+    pub fn now(&mut self) -> Result<Timestamp, Errno> {
+        ask!(self, Request::Now, Reply::Time(date) => date)
     }
 
     pub fn perform(&mut self, request: Request) -> Result<(), Errno> {

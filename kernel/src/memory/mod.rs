@@ -4,16 +4,19 @@ mod access;
 mod file_bytes;
 mod mapped_files;
 mod past_end;
+mod ranges;
 
 use std::ops::Range;
 
-use mini64_cpu::{AddressSpace, Contents, MapError, Region, Rights, SharedCopies};
+use mini64_cpu::{AddressSpace, Contents, FileBytes, MapError, Region, Rights, SharedCopies};
 use mini64_loader::STACK_SIZE;
 
+pub(crate) use access::Reader;
 pub(crate) use access::{as_bytes, pair};
 pub(crate) use file_bytes::KnownFiles;
 pub(crate) use mapped_files::MappedFile;
 use past_end::PastEnd;
+use ranges::Ranges;
 
 use crate::Errno;
 use crate::errno::{Result, require};
@@ -34,12 +37,25 @@ pub(crate) struct Memory {
     pub peak: u64,
     past_end: Vec<PastEnd>,
     /// Reservations that are not counted even where they have rights, because the guest means to use little of them.
-    sparse: Vec<Range<u64>>,
+    sparse: Ranges,
+    /// What a child does not get, after `MADV_DONTFORK`.
+    pub dropped_on_fork: Ranges,
+    /// What a child gets as zeros, after `MADV_WIPEONFORK`.
+    pub wiped_on_fork: Ranges,
 }
 
 impl Memory {
     pub fn new(space: AddressSpace, heap_start: u64, used: u64) -> Memory {
-        Memory { space, heap: heap_start..heap_start, used, peak: used, past_end: Vec::new(), sparse: Vec::new() }
+        Memory {
+            space,
+            heap: heap_start..heap_start,
+            used,
+            peak: used,
+            past_end: Vec::new(),
+            sparse: Ranges::default(),
+            dropped_on_fork: Ranges::default(),
+            wiped_on_fork: Ranges::default(),
+        }
     }
 
     pub fn snapshot(&mut self, copies: &mut SharedCopies) -> std::result::Result<Memory, MapError> {
@@ -47,7 +63,15 @@ impl Memory {
     }
 
     fn with_space(&self, space: AddressSpace) -> Memory {
-        Memory { space, heap: self.heap.clone(), past_end: self.past_end.clone(), sparse: self.sparse.clone(), ..*self }
+        Memory {
+            space,
+            heap: self.heap.clone(),
+            past_end: self.past_end.clone(),
+            sparse: self.sparse.clone(),
+            dropped_on_fork: self.dropped_on_fork.clone(),
+            wiped_on_fork: self.wiped_on_fork.clone(),
+            ..*self
+        }
     }
 
     fn used_in(&self, range: &Range<u64>) -> u64 {
@@ -62,13 +86,40 @@ impl Memory {
 
     /// How many bytes of `range` count against the limit while they have rights.
     fn counted(&self, range: &Range<u64>) -> u64 {
-        let sparse = self.sparse.iter().map(|part| part.end.min(range.end).saturating_sub(part.start.max(range.start)));
-        range.end - range.start - sparse.sum::<u64>()
+        range.end - range.start - self.sparse.within(range).map(|part| part.end - part.start).sum::<u64>()
     }
 
-    fn forget_sparse(&mut self, range: &Range<u64>) {
-        let sides = |part: &Range<u64>| [part.start..part.end.min(range.start), part.start.max(range.end)..part.end];
-        self.sparse = self.sparse.iter().flat_map(sides).filter(|side| !side.is_empty()).collect();
+    /// Gives `range` the advice about `fork` that holds at `model`.
+    pub fn copy_fork_advice(&mut self, model: u64, range: Range<u64>) {
+        for advised in [&mut self.dropped_on_fork, &mut self.wiped_on_fork] {
+            if advised.within(&(model..model + 1)).count() > 0 {
+                advised.insert(range.clone());
+            }
+        }
+    }
+
+    fn forget_fork_advice(&mut self, range: &Range<u64>) {
+        self.dropped_on_fork.remove(range);
+        self.wiped_on_fork.remove(range);
+    }
+
+    fn fork(&mut self) -> std::result::Result<Memory, MapError> {
+        const EVERYTHING: Range<u64> = 0..u64::MAX;
+        let space = self.space.fork();
+        let mut child = self.with_space(space);
+        for range in self.wiped_on_fork.within(&EVERYTHING) {
+            for region in self.space.regions_in(range.clone()) {
+                child.space.map(overlap(region, &range), region.rights, Contents::Zeros, &region.label)?;
+            }
+        }
+        for range in self.dropped_on_fork.within(&EVERYTHING) {
+            child.used = child.used.saturating_sub(child.used_in(&range));
+            child.space.unmap(range.clone())?;
+            child.take_past_end(&range);
+            child.sparse.remove(&range);
+            child.forget_fork_advice(&range);
+        }
+        Ok(child)
     }
 }
 
@@ -90,8 +141,8 @@ impl Kernel {
     /// A copy of the current process's memory, for its child.
     pub fn fork_memory(&mut self) -> Result<Id<Memory>> {
         self.require_memory(self.memory().used)?;
-        let space = self.memory_mut().space.fork();
-        Ok(self.memories.insert(self.memory().with_space(space)))
+        let child = self.memory_mut().fork()?;
+        Ok(self.memories.insert(child))
     }
 
     /// Frees memory that a process has left, unless another shares it. The first process's stays, to be looked at.
@@ -123,7 +174,25 @@ impl Kernel {
         {
             return Err(Errno::ENOMEM);
         }
-        self.rearrange(&range, rights, |space| space.map(range.clone(), rights, contents, label)).map(drop)
+        self.rearrange(&range, rights, |space| space.map(range.clone(), rights, contents, label))?;
+        self.memory_mut().forget_fork_advice(&range);
+        Ok(())
+    }
+
+    pub fn map_private_file(
+        &mut self,
+        file: &FileBytes,
+        offset: u64,
+        range: Range<u64>,
+        rights: Rights,
+        label: &str,
+    ) -> Result<()> {
+        let length = range.end - range.start;
+        self.map(range.clone(), rights, Contents::File { file, offset, length }, label)?;
+        match self.fs.known_files.identity_of(file) {
+            Some(identity) => self.memory_mut().close_past_end(range, identity, file.size()),
+            None => Ok(()),
+        }
     }
 
     fn require_room_for_mapping(&self) -> Result<()> {
@@ -140,7 +209,8 @@ impl Kernel {
             self.require_room_for_mapping()?;
         }
         self.rearrange(&range, Rights::empty(), |space| space.unmap(range.clone()))?;
-        self.memory_mut().forget_sparse(&range);
+        self.memory_mut().sparse.remove(&range);
+        self.memory_mut().forget_fork_advice(&range);
         Ok(())
     }
 
@@ -152,8 +222,7 @@ impl Kernel {
             return self.map(range, rights, Contents::Zeros, "");
         }
         self.map(range.clone(), Rights::empty(), Contents::Zeros, "")?;
-        self.memory_mut().forget_sparse(&range);
-        self.memory_mut().sparse.push(range.clone());
+        self.memory_mut().sparse.insert(range.clone());
         self.protect(range.clone(), rights).or_else(|error| self.unmap(range).and(Err(error)))
     }
 

@@ -138,7 +138,7 @@ impl Kernel {
             holds_up_parent: birth.has(flags::VFORK),
             descriptors: parent.descriptors.clone(),
             umask: parent.umask,
-            niceness: parent.niceness,
+            settings: parent.settings,
             limits: parent.limits,
             actions: parent.actions,
             program: parent.program.clone(),

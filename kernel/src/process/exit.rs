@@ -11,10 +11,13 @@ use crate::timers::Timers;
 use crate::wait::Channel;
 use crate::{Ending, Printable, Signal};
 
-/// How much of the guest's time is left to processes that outlive the first,
-const GRACE: u64 = SECOND;
-/// and how much if someone may be waiting for their output.
-const GRACE_FOR_OUTPUT: u64 = 600 * SECOND;
+/// How much of the guest's time is left to processes that outlive the first. A background job should finish, but a
+/// daemon never will.
+const GRACE: u64 = 600 * SECOND;
+/// How much if the user has asked the run to end.
+const SHORT_GRACE: u64 = SECOND;
+/// A sleep that takes no real time counts as no more than this.
+const LONGEST_SLEEP_COUNTED: u64 = SECOND;
 
 /// The first process has ended, and others are still finishing.
 #[derive(Clone)]
@@ -22,6 +25,7 @@ pub(crate) struct FirstExit {
     ending: Ending,
     /// The thread that ended it.
     thread: Id<Thread>,
+    /// When the others' time began to count.
     time: u64,
     /// Whether the user has since asked for the others to end too.
     pub(super) is_cut_short: bool,
@@ -72,7 +76,6 @@ impl Kernel {
         }
         self.leave_session(id);
         self.give_up_children(pid);
-        // Who holds the output may have changed, and with it how long the rest may take.
         self.scheduler.note_timeout(self.grace_end());
     }
 
@@ -109,6 +112,7 @@ impl Kernel {
     /// Lets go of what a thread's unfinished call holds.
     pub fn abandon_call(&mut self, thread: Id<Thread>) {
         self.futexes.forget(thread);
+        self.release_call_files(thread);
         if let Some(file) = self.threads[thread].call.opened.take() {
             // It was a pipe, and closing one cannot fail.
             let _ = self.release(file);
@@ -181,8 +185,15 @@ impl Kernel {
     /// When the processes that outlive the first will be ended.
     pub fn grace_end(&self) -> Option<u64> {
         let FirstExit { time, is_cut_short, .. } = *self.first_exit.as_ref()?;
-        let grace = if self.is_output_awaited() { GRACE_FOR_OUTPUT } else { GRACE };
+        let grace = if self.console.was_told_to_end { SHORT_GRACE } else { GRACE };
         Some(if is_cut_short { time } else { time + grace })
+    }
+
+    /// The clock is about to jump to `time`, which costs the user nothing, and so takes little of the grace.
+    pub fn excuse_sleep(&mut self, time: u64) {
+        if let Some(first_exit) = self.first_exit.as_mut().filter(|first_exit| !first_exit.is_cut_short) {
+            first_exit.time += time.saturating_sub(self.clock.now()).saturating_sub(LONGEST_SLEEP_COUNTED);
+        }
     }
 
     /// Whether a process still holds a piped output stream. Its reader waits for the end, unless it has said to stop.

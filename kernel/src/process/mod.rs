@@ -3,6 +3,7 @@
 mod create;
 mod exit;
 mod jobs;
+mod settings;
 
 use std::rc::Rc;
 
@@ -11,12 +12,14 @@ use mini64_loader::STACK_SIZE;
 
 pub(crate) use create::{Birth, flags as clone_flags};
 pub(crate) use exit::FirstExit;
+pub(crate) use settings::Settings;
 
+use crate::clock::SECOND;
 use crate::errno::Result;
 use crate::file::Descriptors;
 use crate::kernel::Kernel;
 use crate::memory::Memory;
-use crate::signal::{Action, AlternateStack, Pending, Signal, SignalSet};
+use crate::signal::{Action, AlternateStack, Info, Pending, Signal, SignalSet};
 use crate::table::Id;
 use crate::timers::Timers;
 use crate::wait::Call;
@@ -36,6 +39,8 @@ pub(crate) const MAX_PID: i32 = 1 << 22;
 /// How many threads and processes there may be at once.
 pub(crate) const MAX_THREADS: u64 = 4096;
 
+const RLIMIT_CPU: usize = 0;
+pub(crate) const RLIMIT_FSIZE: usize = 1;
 pub(crate) const RLIMIT_STACK: usize = 3;
 const RLIMIT_CORE: usize = 4;
 pub(crate) const RLIMIT_NPROC: usize = 6;
@@ -79,7 +84,7 @@ pub(crate) struct Process {
     pub descriptors: Descriptors,
     pub directory: Path,
     pub umask: u32,
-    pub niceness: i32,
+    pub settings: Settings,
     pub limits: [Limit; 16],
     pub actions: [Action; Signal::COUNT],
     /// Signals for whichever thread does not block them.
@@ -121,7 +126,7 @@ impl Process {
             descriptors: Descriptors::default(),
             directory,
             umask: 0o022,
-            niceness: 0,
+            settings: Settings::DEFAULT,
             limits,
             actions: [Action::default(); Signal::COUNT],
             pending: Pending::default(),
@@ -217,6 +222,21 @@ impl Kernel {
 
     pub fn threads_of(&self, process: Id<Process>) -> Vec<Id<Thread>> {
         self.threads.ids_where(|thread| thread.process == process)
+    }
+
+    /// Past its soft limit of processor time a process is warned each second, and at the hard one it is killed.
+    pub fn enforce_processor_limit(&mut self) {
+        for id in self.processes.ids_where(|process| process.ending.is_none()) {
+            let process = &mut self.processes[id];
+            let seconds = process.time / SECOND;
+            let limit = &mut process.limits[RLIMIT_CPU];
+            if seconds >= limit.soft {
+                let signal = if seconds >= limit.hard { Signal::SIGKILL } else { Signal::SIGXCPU };
+                limit.soft = limit.hard.min(seconds + 1);
+                // Only the queue of real-time signals can be full.
+                let _ = self.send(id, None, Info::sent_by(0, 0, signal, Info::SI_KERNEL));
+            }
+        }
     }
 
     /// Counts instructions that the current thread has executed.

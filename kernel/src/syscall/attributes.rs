@@ -6,7 +6,8 @@ use super::paths::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW};
 use super::time::Unit;
 use super::{require, zero};
 use crate::errno::Result;
-use crate::file::FileKind;
+use crate::file::flags::writes;
+use crate::file::{FileKind, HostFile};
 use crate::fs::{Device, Entry, Follow, Node, Status, mode};
 use crate::host::{Identity, Kind, NewTime, Target};
 use crate::kernel::Kernel;
@@ -58,7 +59,9 @@ impl Kernel {
     }
 
     fn status_of(&mut self, subject: Subject) -> Result<Status> {
-        self.locate(subject).and_then(|entry| self.status(&entry))
+        let status = self.locate(subject).and_then(|entry| self.status(&entry))?;
+        [status.accessed, status.modified, status.changed].into_iter().for_each(|time| self.clock.reveal(time));
+        Ok(status)
     }
 
     pub(super) fn stat(&mut self, subject: Subject, out: u64) -> Outcome {
@@ -130,6 +133,11 @@ impl Kernel {
             }
             &Node::Unnamed(id) => match (&self.files[id].kind, self.files[id].path.clone()) {
                 (FileKind::Regular(file), Some(path)) => (path, Target::Open(file.handle), file.identity),
+                // Whoever redirected a stream has chosen what the guest may do to that file.
+                (FileKind::Regular(file), None) if writes(self.files[id].flags) => {
+                    let HostFile { handle, identity, .. } = *file;
+                    return zero(change(self, Target::Open(handle), identity));
+                }
                 // Compressors copy their input's attributes to their output, even if that is a pipe.
                 _ if !self.files[id].is_seekable() => return Ok(0),
                 _ => return Err(Errno::EPERM.into()),
@@ -145,7 +153,14 @@ impl Kernel {
     }
 
     pub(super) fn chmod(&mut self, subject: Subject, mode: u32) -> Outcome {
-        require(!self.locate(subject)?.is_link(), Errno::EOPNOTSUPP)?;
+        let entry = self.locate(subject)?;
+        require(!entry.is_link(), Errno::EOPNOTSUPP)?;
+        if let Node::Unnamed(id) = entry.node
+            && !self.files[id].is_seekable()
+        {
+            let status = &mut self.files[id].status;
+            status.mode = status.mode & mode::TYPE | mode & 0o7777;
+        }
         self.change_attributes(subject, |kernel, target, identity| kernel.set_mode(target, identity, mode & 0o7777))
     }
 

@@ -50,6 +50,8 @@ impl Kernel {
         const UNSHARE: u32 = 2;
         const ON_EXEC: u32 = 4;
         require(first <= last && flags & !(UNSHARE | ON_EXEC) == 0, Errno::EINVAL)?;
+        // Threads cannot have descriptors of their own, and the others must not lose theirs.
+        require(flags & UNSHARE == 0 || self.threads_of(self.thread().process).len() == 1, Errno::EINVAL)?;
         let open = self.process().descriptors.iter().map(|(fd, _)| fd);
         for fd in open.filter(|&fd| (first..=last).contains(&(fd as u32))).collect::<Vec<_>>() {
             if flags & ON_EXEC != 0 { self.set_close_on_exec(fd, true) } else { self.close_descriptor(fd) }?;
@@ -115,7 +117,7 @@ impl Kernel {
             }
             (FIONREAD, kind) => {
                 let count = match kind {
-                    FileKind::Regular(_) => self.file_status(id)?.size.saturating_sub(self.files[id].offset) as usize,
+                    FileKind::Regular(_) => self.file_status(id)?.size.saturating_sub(self.offset_of(id)?) as usize,
                     FileKind::Pipe(pipe) => self.pipes[pipe].waiting_bytes(),
                     FileKind::Stream(Stream::Input) => self.waiting_input()?,
                     FileKind::Stream(_) => 0,

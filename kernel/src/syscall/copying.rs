@@ -39,13 +39,15 @@ impl Kernel {
     fn copy_end(&mut self, (fd, pointer): (i32, u64), allowed: fn(u32) -> bool) -> Result<CopyEnd> {
         let at = self.load_optional(pointer)?.map(|[at]| at as i64);
         let (file, at) = self.file_to_transfer(fd, allowed, at)?;
-        Ok(CopyEnd { file, pointer, start: at.unwrap_or(self.files[file].offset) })
+        Ok(CopyEnd { file, pointer, start: at.map_or_else(|| self.offset_of(file), Ok)? })
     }
 
     fn copy(&mut self, from: CopyEnd, to: CopyEnd, size: u64) -> Outcome {
-        let (source, mut done) = (self.files[from.file].host_file(Errno::EINVAL)?, 0);
+        self.files[from.file].host_file(Errno::EINVAL)?;
+        let mut done = 0;
         while done < size.min(LARGEST_TRANSFER) {
-            let bytes = self.read_host_file(source, from.start + done, (size - done).min(CHUNK as u64) as usize)?;
+            let bytes =
+                self.read_regular(from.file, Some(from.start + done), (size - done).min(CHUNK as u64) as usize)?;
             let at = (to.pointer != 0).then_some(to.start + done);
             match (!bytes.is_empty()).then(|| self.write_chunk(to.file, at, &bytes)) {
                 Some(Ok(count)) => done += count as u64,
@@ -54,7 +56,7 @@ impl Kernel {
             }
         }
         if from.pointer == 0 {
-            self.files[from.file].offset = from.start + done;
+            self.set_offset(from.file, from.start + done)?;
         }
         self.store_optional(from.pointer, &[from.start + done])?;
         self.store_optional(to.pointer, &[to.start + done])?;

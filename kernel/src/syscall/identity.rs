@@ -10,7 +10,8 @@ use super::{require, zero};
 use crate::clock::SECOND;
 use crate::file::CHUNK;
 use crate::kernel::Kernel;
-use crate::process::{HOST_NAME, KERNEL_RELEASE, Limit, RLIMIT_STACK, TOTAL_MEMORY, Thread};
+use crate::process::{HOST_NAME, KERNEL_RELEASE, Limit, Process, RLIMIT_STACK, Settings, TOTAL_MEMORY, Thread};
+use crate::table::Id;
 use crate::wait::Outcome;
 use crate::{Errno, Signal};
 
@@ -77,19 +78,56 @@ impl Kernel {
         zero(self.store_optional(old, &[previous.soft, previous.hard]))
     }
 
+    /// The processes that `getpriority` and `setpriority` are about: one, a group, or all of a user's.
+    fn chosen_processes(&self, which: i32, who: i32) -> Outcome<Vec<Id<Process>>> {
+        let group = if who == 0 { self.process().group } else { who };
+        let chosen = match which {
+            0 => vec![self.process_or_own(who)?],
+            1 => self.processes.ids_where(|process| process.group == group),
+            2 => self.processes.ids_where(|_| who == 0 || who == self.user as i32),
+            _ => return Err(Errno::EINVAL.into()),
+        };
+        require(!chosen.is_empty(), Errno::ESRCH)?;
+        Ok(chosen)
+    }
+
+    /// A negative result would be an error, so the kernel counts niceness down from 20.
+    pub(super) fn get_priority(&mut self, which: i32, who: i32) -> Outcome {
+        let chosen = self.chosen_processes(which, who)?;
+        Ok(chosen.into_iter().map(|id| 20 - self.processes[id].settings.niceness).max().unwrap_or(0) as u64)
+    }
+
     /// An ordinary user can only become nicer.
-    pub(super) fn set_niceness(&mut self, niceness: i32) -> Outcome {
-        require(niceness >= self.process().niceness, Errno::EACCES)?;
-        self.process_mut().niceness = niceness.min(19);
+    pub(super) fn set_niceness(&mut self, which: i32, who: i32, niceness: i32) -> Outcome {
+        for id in self.chosen_processes(which, who)? {
+            let settings = &mut self.processes[id].settings;
+            require(niceness >= settings.niceness, Errno::EACCES)?;
+            settings.niceness = niceness.min(19);
+        }
         Ok(0)
     }
 
-    /// An ordinary user may not choose a real-time policy, and the others make no difference here.
-    pub(super) fn set_policy(&mut self, pid: i32, policy: i32, parameters: u64) -> Outcome {
-        self.process_or_own(pid)?;
+    /// An ordinary user may not choose a real-time policy. Without a `policy`, the present one stays.
+    pub(super) fn set_policy(&mut self, pid: i32, policy: Option<i32>, parameters: u64) -> Outcome {
+        let id = self.process_or_own(pid)?;
+        let policy = policy.unwrap_or(self.processes[id].settings.policy);
         let priority = self.load_int(parameters)? as u64;
         require(priorities(policy)?.contains(&priority), Errno::EINVAL)?;
-        zero(require(priority == 0, Errno::EPERM))
+        require(priority == 0, Errno::EPERM)?;
+        self.processes[id].settings.policy = policy;
+        Ok(0)
+    }
+
+    /// Returns the old one. The only change that mini64 can honour is to turn off random addresses.
+    pub(super) fn set_personality(&mut self, persona: u32) -> Outcome {
+        const QUERY: u32 = u32::MAX;
+        const ADDR_NO_RANDOMIZE: u32 = 0x4_0000;
+        let current = &mut self.process_mut().settings.personality;
+        match persona {
+            QUERY => Ok((*current).into()),
+            0 | ADDR_NO_RANDOMIZE => Ok(std::mem::replace(current, persona).into()),
+            _ => Err(Errno::EINVAL.into()),
+        }
     }
 
     /// There is one processor. Returns the size of the set.
@@ -117,9 +155,12 @@ impl Kernel {
         const SET_NAME: i32 = 15;
         const GET_NAME: i32 = 16;
         const SET_TIMER_SLACK: i32 = 29;
+        const GET_TIMER_SLACK: i32 = 30;
         const SET_SUBREAPER: i32 = 36;
         const GET_SUBREAPER: i32 = 37;
         const SET_NO_NEW_PRIVILEGES: i32 = 38;
+        const GET_NO_NEW_PRIVILEGES: i32 = 39;
+        let settings = &mut self.process_mut().settings;
         match option {
             SET_ORPHAN_SIGNAL => self.process_mut().orphan_signal = optional_signal(argument as i32)?,
             GET_ORPHAN_SIGNAL => {
@@ -128,9 +169,13 @@ impl Kernel {
             }
             SET_SUBREAPER => self.process_mut().adopts_orphans = argument != 0,
             GET_SUBREAPER => self.store_bytes(argument, &[self.process().adopts_orphans.into(), 0, 0, 0])?,
-            // There are no core dumps, late timers or privileges to gain in the first place.
-            GET_DUMPABLE => return Ok(1),
-            SET_DUMPABLE | SET_TIMER_SLACK | SET_NO_NEW_PRIVILEGES => {}
+            GET_DUMPABLE => return Ok(settings.is_dumpable.into()),
+            SET_DUMPABLE if argument <= 1 => settings.is_dumpable = argument == 1,
+            GET_TIMER_SLACK => return Ok(settings.timer_slack),
+            SET_TIMER_SLACK if argument == 0 => settings.timer_slack = Settings::DEFAULT.timer_slack,
+            SET_TIMER_SLACK => settings.timer_slack = argument,
+            GET_NO_NEW_PRIVILEGES => return Ok(settings.has_no_new_privileges.into()),
+            SET_NO_NEW_PRIVILEGES if argument == 1 => settings.has_no_new_privileges = true,
             SET_NAME => self.thread_mut().name = self.load_string(argument, Thread::MAX_NAME_LENGTH)?,
             GET_NAME => {
                 let name: Vec<u8> = padded(&self.thread().name, Thread::MAX_NAME_LENGTH + 1).collect();
@@ -160,16 +205,15 @@ impl Kernel {
 
     pub(super) fn get_random(&mut self, buffer: u64, size: u64, flags: u32) -> Outcome {
         const NONBLOCK: u32 = 1;
-        const INSECURE: u32 = 4;
         require(flags < 6, Errno::EINVAL)?;
-        // These only seed hash tables and allocators. Any other request may be for a key.
-        let is_fixed = flags & INSECURE != 0 || flags & NONBLOCK != 0 && size <= 8;
+        // This is how glibc's `malloc` asks at each start. Any other request may be for a key or an id.
+        let is_seed = flags == NONBLOCK && size == 8;
         let count = self.accessible(buffer, size.min(i32::MAX as u64), Access::Write);
         require(count > 0 || size == 0, Errno::EFAULT)?;
         for done in (0..count).step_by(CHUNK) {
             let mut bytes = vec![0; CHUNK.min((count - done) as usize)];
-            if is_fixed {
-                self.random.fill_fixed(&mut bytes)
+            if is_seed {
+                self.random.fill_seed(&mut self.host, &mut bytes)?
             } else {
                 self.random.fill_secret(&mut self.host, &mut bytes)?
             }

@@ -113,7 +113,7 @@ impl Kernel {
         let mut bytes = vec![0; count];
         pieces
             .parts(start, count)
-            .try_for_each(|(address, part)| self.memory().space.read(address, &mut bytes[part]))?;
+            .try_for_each(|(address, part)| self.memory().space.load(address, &mut bytes[part]))?;
         Ok(bytes)
     }
 
@@ -171,7 +171,7 @@ impl Kernel {
         require(self.files[id].is_seekable(), Errno::ESPIPE)?;
         let target = match whence {
             SEEK_SET => Some(distance),
-            SEEK_CUR => distance.checked_add_unsigned(self.files[id].offset),
+            SEEK_CUR => distance.checked_add_unsigned(self.offset_of(id)?),
             SEEK_END => distance.checked_add_unsigned(self.file_status(id)?.size),
             // Where the holes are depends on the host, so a file has just the one at its end.
             SEEK_DATA | SEEK_HOLE => {
@@ -181,10 +181,12 @@ impl Kernel {
             }
             _ => None,
         };
-        if !matches!(self.files[id].kind, FileKind::Device(_)) {
-            self.files[id].offset = non_negative(target.ok_or(Errno::EINVAL)?)?;
+        if matches!(self.files[id].kind, FileKind::Device(_)) {
+            return Ok(0);
         }
-        Ok(self.files[id].offset)
+        let offset = non_negative(target.ok_or(Errno::EINVAL)?)?;
+        self.set_offset(id, offset)?;
+        Ok(offset)
     }
 
     /// Fills the buffer with `struct linux_dirent64` records. A directory's offset counts its entries.
@@ -223,12 +225,21 @@ impl Kernel {
 
     pub(super) fn sync_file(&mut self, fd: i32) -> Outcome {
         let id = self.file(fd)?;
-        if matches!(self.files[id].kind, FileKind::Directory(_)) {
-            return Ok(0);
+        match self.files[id].kind {
+            FileKind::Regular(file) => self.note_stores(file.identity),
+            FileKind::Directory(_) => {}
+            _ => return Err(Errno::EINVAL.into()),
         }
-        let file = self.files[id].host_file(Errno::EINVAL)?;
-        self.write_back(file.identity, 0..u64::MAX)?;
-        zero(self.host.perform(Request::Sync(file.handle)))
+        zero(self.open_on_host(id)?.map_or(Ok(()), |file| self.host.perform(Request::Sync(file))))
+    }
+
+    /// Waits until all of the host file system that holds `fd` has reached the disk.
+    pub(super) fn sync_file_system(&mut self, fd: i32) -> Outcome {
+        let id = self.file(fd)?;
+        let file = self.open_on_host(id)?;
+        // A simulated folder is on no one file system, but may hold mounts of several.
+        let is_on_disk = file.is_some() || matches!(self.files[id].kind, FileKind::Directory(_));
+        if is_on_disk { zero(self.host.perform(Request::SyncFileSystem(file))) } else { Ok(0) }
     }
 
     pub(super) fn truncate(&mut self, fd: i32, length: i64) -> Outcome {
@@ -248,13 +259,14 @@ impl Kernel {
         self.resize(self.files[id].host_file(Errno::EINVAL)?, non_negative(length)?)
     }
 
-    pub(super) fn allocate(&mut self, fd: i32, mode: u32, offset: i64, length: i64) -> Outcome {
+    pub(super) fn fallocate(&mut self, fd: i32, mode: u32, offset: i64, length: i64) -> Outcome {
+        const KEEP_SIZE: u32 = 1;
         let (id, _) = self.file_to_transfer(fd, writes, Some(offset))?;
         require(length > 0, Errno::EINVAL)?;
-        require(mode == 0, Errno::EOPNOTSUPP)?;
-        let (file, end) =
-            (self.files[id].host_file(Errno::ENODEV)?, offset.checked_add(length).ok_or(Errno::EFBIG)? as u64);
-        if self.file_status(id)?.size < end { zero(self.resize(file, end)) } else { Ok(0) }
+        require(mode & !KEEP_SIZE == 0, Errno::EOPNOTSUPP)?;
+        let file = self.files[id].host_file(Errno::ENODEV)?;
+        let end = offset.checked_add(length).ok_or(Errno::EFBIG)?;
+        zero(self.allocate(file, offset as u64..end as u64, mode == KEEP_SIZE))
     }
 
     pub(super) fn advise_file(&mut self, fd: i32) -> Outcome {

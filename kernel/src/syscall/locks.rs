@@ -24,7 +24,7 @@ impl Kernel {
         let kind = *LOCK_KINDS.get(head as u16 as usize).ok_or(Errno::EINVAL)?;
         let origin = match (head >> 16) as u16 {
             0 => 0,
-            1 => self.files[id].offset,
+            1 => self.offset_of(id)?,
             2 => self.file_status(id)?.size,
             _ => return Err(Errno::EINVAL.into()),
         };
@@ -36,6 +36,8 @@ impl Kernel {
             let flags = self.files[id].flags;
             let is_allowed = if kind == LockKind::Shared { reads(flags) } else { writes(flags) };
             require(is_allowed || kind == LockKind::Unlocked, Errno::EBADF)?;
+            // A process's lock ends with its descriptor, so it must not get one through a descriptor that is gone.
+            self.forget_call_files();
             return self.set_lock(wanted, command == SET_AND_WAIT).and(Ok(0));
         }
         require(kind != LockKind::Unlocked, Errno::EINVAL)?;
@@ -66,6 +68,7 @@ impl Kernel {
             _ => return Err(Errno::EINVAL.into()),
         };
         let id = self.file(fd)?;
+        self.open_on_host(id)?;
         self.set_lock(self.describe_lock(id, Owner::Flock(id), kind, WHOLE_FILE), operation & LOCK_NB == 0).and(Ok(0))
     }
 }

@@ -10,9 +10,9 @@ use super::{require, zero};
 use crate::Errno;
 use crate::errno::Result;
 use crate::file::flags::{reads, writes};
-use crate::file::{CHUNK, FileKind, OpenFile};
+use crate::file::{FileKind, OpenFile};
 use crate::fs::Device;
-use crate::host::{Request, Target};
+use crate::host::Request;
 use crate::kernel::Kernel;
 use crate::memory::overlap;
 use crate::table::Id;
@@ -30,10 +30,8 @@ pub(super) const MAP_ANONYMOUS: u32 = 0x20;
 const MAP_32BIT: u32 = 0x40;
 const MAP_NORESERVE: u32 = 0x4000;
 const MAP_HUGETLB: u32 = 0x4_0000;
+const MAP_SYNC: u32 = 0x8_0000;
 pub(super) const MAP_FIXED_NOREPLACE: u32 = 0x10_0000;
-
-const MREMAP_MAYMOVE: u32 = 1;
-const MREMAP_FIXED: u32 = 2;
 
 const HEAP_LABEL: &str = "[heap]";
 
@@ -47,7 +45,7 @@ fn rights(protection: u32) -> Rights {
 }
 
 /// The whole pages from `address` that hold `size` bytes, or `too_large`.
-fn pages(address: u64, size: u64, too_large: Errno) -> Result<Range<u64>> {
+pub(super) fn pages(address: u64, size: u64, too_large: Errno) -> Result<Range<u64>> {
     require(address.is_multiple_of(PAGE_SIZE), Errno::EINVAL)?;
     let end = address.checked_add(size).filter(|&end| end <= STACK_TOP).ok_or(too_large)?;
     Ok(address..end.next_multiple_of(PAGE_SIZE))
@@ -86,6 +84,9 @@ impl Kernel {
         let file = (flags & MAP_ANONYMOUS == 0).then(|| self.file(fd)).transpose()?;
         require(size > 0 && flags & (MAP_SHARED | MAP_PRIVATE) != 0, Errno::EINVAL)?;
         require(flags & MAP_HUGETLB == 0, Errno::ENOMEM)?;
+        // With both types set, which is `MAP_SHARED_VALIDATE`, a flag that cannot be honoured is an error.
+        let wants_sync = MAP_SHARED | MAP_PRIVATE | MAP_SYNC;
+        require(flags & wants_sync != wants_sync, Errno::EOPNOTSUPP)?;
         let (range, rights, shared) = (self.place(address, size, flags)?, rights(protection), flags & MAP_SHARED != 0);
         match file.filter(|&id| !matches!(self.files[id].kind, FileKind::Device(Device::Zero))) {
             Some(id) => self.map_file(id, offset, range.clone(), rights, shared)?,
@@ -100,7 +101,7 @@ impl Kernel {
     }
 
     /// Where a new mapping goes: where the guest asks if it can, else in the highest gap that is large enough.
-    fn place(&self, address: u64, size: u64, flags: u32) -> Result<Range<u64>> {
+    pub(super) fn place(&self, address: u64, size: u64, flags: u32) -> Result<Range<u64>> {
         let space = &self.memory().space;
         if flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0 {
             let range = pages(address, size, Errno::ENOMEM)?;
@@ -133,14 +134,13 @@ impl Kernel {
             return self.map_shared_file(id, offset, range, rights, &label);
         }
         let length = range.end - range.start;
-        let (FileKind::Regular(file), Some(path)) = (kind.clone(), path.clone()) else {
+        let path = path.clone().unwrap_or_default();
+        let FileKind::Regular(file) = *kind else {
             let bytes = self.read_chunk(id, Some(offset), length as usize).map_err(|_| Errno::EIO)?;
             return self.map(range, rights, Contents::Bytes { bytes: &bytes, offset }, &label);
         };
-        let bytes = self.file_bytes(file.handle, &path, Some(offset..offset + length))?;
-        self.map(range.clone(), rights, Contents::File { file: &bytes, offset, length }, &label)?;
-        let size = self.host.metadata(Target::Open(file.handle))?.size;
-        self.memory_mut().close_past_end(range, file.identity, size)
+        let bytes = self.mapped_bytes(file.handle, &path)?;
+        self.map_private_file(&bytes, offset, range, rights, &label)
     }
 
     pub(super) fn munmap(&mut self, address: u64, size: u64) -> Outcome {
@@ -148,7 +148,7 @@ impl Kernel {
     }
 
     /// The pages of a range that must all be mapped, and the regions that hold them, with the rights asked for.
-    fn mapped_pages(&self, address: u64, size: u64) -> Result<(Range<u64>, Vec<Region>)> {
+    pub(super) fn mapped_pages(&self, address: u64, size: u64) -> Result<(Range<u64>, Vec<Region>)> {
         let (range, space) = (pages(address, size, Errno::ENOMEM)?, &self.memory().space);
         require(space.is_mapped(range.clone()), Errno::ENOMEM)?;
         let mut regions: Vec<Region> = space.regions_in(range.clone()).cloned().collect();
@@ -186,90 +186,49 @@ impl Kernel {
         }
     }
 
-    pub(super) fn mremap(&mut self, address: u64, size: u64, new_size: u64, flags: u32, new_address: u64) -> Outcome {
-        const MOVE_TO: u32 = MREMAP_MAYMOVE | MREMAP_FIXED;
-        require(matches!(flags, 0 | MREMAP_MAYMOVE | MOVE_TO) && size > 0 && new_size > 0, Errno::EINVAL)?;
-        let (old, new_size) = (pages(address, size, Errno::EINVAL)?, pages(0, new_size, Errno::ENOMEM)?.end);
-        let (_, regions) = self.mapped_pages(address, size).map_err(|_| Errno::EFAULT)?;
-        let (first, in_place) = (&regions[0], address..address + new_size);
-        if flags != MOVE_TO && in_place.end <= old.end {
-            return Ok(if in_place == old { address } else { self.unmap(in_place.end..old.end).and(Ok(address))? });
-        }
-        require(
-            regions.iter().all(|region| (region.rights, &region.label) == (first.rights, &first.label)),
-            Errno::EFAULT,
-        )?;
-        // Only anonymous private memory and shared files have more to give: a private mapping's file is no longer open.
-        require(in_place.end <= old.end || first.offset.is_none() || self.file_behind(first).is_some(), Errno::ENOMEM)?;
-        if flags != MOVE_TO && in_place.end <= MAPPING_AREA.end && self.memory().space.is_free(old.end..in_place.end) {
-            return Ok(self.map_like(first, old.end, old.end..in_place.end).and(Ok(address))?);
-        }
-        require(flags != 0, Errno::ENOMEM)?;
-        let new =
-            if flags == MOVE_TO { self.place(new_address, new_size, MAP_FIXED) } else { self.place(0, new_size, 0) }?;
-        require(new.end <= old.start || old.end <= new.start, Errno::EINVAL)?;
-        self.map_like(first, address, new.clone())?;
-        if first.shared_memory().is_none() {
-            self.move_contents(&regions, old.start..old.end.min(in_place.end), &new)?;
-        }
-        Ok(self.unmap(old).and(Ok(new.start))?)
-    }
-
-    /// Maps `range` as more of what `model` has, or would have, from the address `from` on.
-    fn map_like(&mut self, model: &Region, from: u64, range: Range<u64>) -> Result<()> {
-        let (rights, label) = (model.rights, &model.label);
-        match (self.file_behind(model), model.shared_memory(), model.offset.map(|offset| offset + (from - model.start)))
-        {
-            (Some((_, id)), _, Some(offset)) => self.map_shared_file(id, offset, range, rights, label),
-            (_, Some(ref memory), Some(offset)) => self.map(range, rights, Contents::Shared { memory, offset }, label),
-            (_, _, Some(offset)) => self.map(range, rights, Contents::Bytes { bytes: &[], offset }, label),
-            _ => self.map(range, rights, Contents::Zeros, label),
-        }
-    }
-
-    /// Gives each piece back as soon as it is copied, so that a large block is never in memory twice.
-    fn move_contents(&mut self, regions: &[Region], old: Range<u64>, new: &Range<u64>) -> Result<()> {
-        const PAGE: usize = PAGE_SIZE as usize;
-        let (rights, mut buffer) = (regions[0].rights, vec![0; CHUNK]);
-        let space = &mut self.memory_mut().space;
-        space.protect(new.clone(), rights | Rights::READ)?;
-        for written in
-            regions.iter().map(|region| region.written().start.max(old.start)..region.written().end.min(old.end))
-        {
-            for from in written.clone().step_by(CHUNK) {
-                let bytes = &mut buffer[..(written.end - from).min(CHUNK as u64) as usize];
-                space.peek(from, bytes)?;
-                let targets = (new.start + (from - old.start)..).step_by(PAGE);
-                for (page, to) in bytes.chunks(PAGE).zip(targets).filter(|(page, _)| *page != [0; PAGE]) {
-                    space.poke(to, page)?;
-                }
-                space.discard(from..from + bytes.len() as u64)?;
-            }
-        }
-        Ok(space.protect(new.clone(), rights)?)
-    }
-
     pub(super) fn madvise(&mut self, address: u64, size: u64, advice: i32) -> Outcome {
         const MADV_DONTNEED: i32 = 4;
-        require(matches!(advice, 0..=4 | 8 | 10..=17 | 20..=23), Errno::EINVAL)?;
+        const MADV_DONTFORK: i32 = 10;
+        const MADV_DOFORK: i32 = 11;
+        const MADV_WIPEONFORK: i32 = 18;
+        const MADV_KEEPONFORK: i32 = 19;
+        const MADV_DONTNEED_LOCKED: i32 = 24;
+        require(matches!(advice, 0..=4 | 8 | 10..=24), Errno::EINVAL)?;
         let (range, regions) = self.mapped_pages(address, size)?;
-        // All other advice is only about speed.
-        for region in
-            regions.iter().filter(|region| advice == MADV_DONTNEED && (region.offset.is_none() || region.shows_file()))
-        {
-            self.memory_mut().space.discard(overlap(region, &range)).map_err(Errno::from)?;
+        let memory = self.memory_mut();
+        match advice {
+            MADV_DONTNEED | MADV_DONTNEED_LOCKED => {
+                for region in regions.iter().filter(|region| region.offset.is_none() || region.private_file().is_some())
+                {
+                    memory.space.discard(overlap(region, &range)).map_err(Errno::from)?;
+                }
+            }
+            MADV_DONTFORK => memory.dropped_on_fork.insert(range),
+            MADV_DOFORK => memory.dropped_on_fork.remove(&range),
+            MADV_WIPEONFORK => {
+                require(regions.iter().all(|region| region.offset.is_none()), Errno::EINVAL)?;
+                memory.wiped_on_fork.insert(range);
+            }
+            MADV_KEEPONFORK => memory.wiped_on_fork.remove(&range),
+            // All other advice is only about speed, or core files.
+            _ => {}
         }
         Ok(0)
+    }
+
+    /// No guest can tell whether its pages are swapped out, so all that is left of locking them is the check.
+    pub(super) fn lock_memory(&mut self, address: u64, size: u64) -> Outcome {
+        zero(self.mapped_pages(page_of(address), size.saturating_add(address % PAGE_SIZE)).map(drop))
     }
 
     pub(super) fn msync(&mut self, address: u64, size: u64, flags: u32) -> Outcome {
         const MS_SYNC: u32 = 4;
         require(matches!(flags, 0..=4 | 6), Errno::EINVAL)?;
-        let (range, regions) = self.mapped_pages(address, size)?;
-        for region in regions {
-            let (Some((identity, id)), Some(offset)) = (self.file_behind(&region), region.offset) else { continue };
-            let part = overlap(&region, &range);
-            self.write_back(identity, offset + (part.start - region.start)..offset + (part.end - region.start))?;
+        let (_, regions) = self.mapped_pages(address, size)?;
+        let mut files = Vec::from_iter(regions.iter().filter_map(|region| self.file_behind(region)));
+        files.dedup();
+        for (identity, id) in files {
+            self.note_stores(identity);
             if flags & MS_SYNC != 0 {
                 self.host.perform(Request::Sync(self.files[id].host_file(Errno::EIO)?.handle))?;
             }

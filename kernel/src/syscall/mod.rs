@@ -16,6 +16,7 @@ mod names;
 mod paths;
 mod poll;
 mod processes;
+mod remap;
 mod signals;
 mod sockets;
 mod table;
@@ -73,7 +74,7 @@ impl Kernel {
         let outcome = outcome.unwrap_or_else(|| self.missing_call());
         self.thread_mut().call.blocked = if let Err(Unfinished::Blocked(wait)) = outcome { Some(wait) } else { None };
         match outcome {
-            Err(Unfinished::Blocked(_)) => return,
+            Err(Unfinished::Blocked(_)) => return self.hold_call_files(),
             _ if self.thread().state == State::Exited => {}
             Ok(value) => self.registers_mut()[Rax] = value,
             Err(Unfinished::Failed(error)) => self.registers_mut()[Rax] = error.negated(),

@@ -73,6 +73,7 @@ impl Kernel {
             watched.extend(file.map(|file| Watched { file, wanted: wanted | events::ALWAYS }));
             records.push((fd, wanted, file.is_some()));
         }
+        self.forget_call_files();
         let (found, wait) = self.survey(&watched, deadline)?;
         let (mut found, mut words, mut ready) = (found.into_iter(), Vec::new(), 0);
         for (fd, wanted, is_open) in records {
@@ -98,6 +99,7 @@ impl Kernel {
                 members.push((set, fd));
             }
         }
+        self.forget_call_files();
         let (found, wait) = self.survey(&watched, deadline)?;
         let (mut results, mut ready) = (sets.map(|address| vec![0; size_of_set(address)]), 0);
         for ((set, fd), _) in members.into_iter().zip(found).filter(|((set, _), found)| found & SELECTED[*set] != 0) {

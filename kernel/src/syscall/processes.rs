@@ -1,5 +1,7 @@
 //! Calls that start, replace, synchronise and wait for threads and processes.
 
+use mini64_cpu::PAGE_SIZE;
+
 use super::attributes::Subject;
 use super::signals::optional_signal;
 use super::time::{CLOCK_MONOTONIC, CLOCK_REALTIME, Unit, usage};
@@ -68,6 +70,9 @@ impl Kernel {
         require(size >= 64, Errno::EINVAL)?;
         let [flags, descriptor_for_parent, id_for_child, id_for_parent, signal, stack, stack_size, thread_pointer] =
             self.load_words(arguments)?;
+        // The later fields choose the child's id and its control group, which takes privileges.
+        let later_fields = self.load_vector(arguments.wrapping_add(64), (size.min(PAGE_SIZE) - 64) as usize)?;
+        require(later_fields.iter().all(|&byte| byte == 0), Errno::EPERM)?;
         require((stack == 0) == (stack_size == 0) && flags < 2 * clone_flags::CLEAR_SIGHAND, Errno::EINVAL)?;
         self.create_child(Birth {
             flags,

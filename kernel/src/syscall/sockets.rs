@@ -33,11 +33,32 @@ const SO_SNDBUF: i32 = 7;
 const SO_RCVBUF: i32 = 8;
 const SO_LINGER: i32 = 13;
 const SO_PEERCRED: i32 = 17;
+const SO_RCVLOWAT: i32 = 18;
 const SO_RCVTIMEO: i32 = 20;
 const SO_SNDTIMEO: i32 = 21;
 const SO_ACCEPTCONN: i32 = 30;
 const SO_PROTOCOL: i32 = 38;
 const SO_DOMAIN: i32 = 39;
+
+/// Options that would change what a program receives. They cannot be turned on, since they would have no effect.
+const UNAVAILABLE_OPTIONS: [OptionName; 16] = [
+    (SOL_SOCKET, 25), // SO_BINDTODEVICE
+    (SOL_SOCKET, 26), // SO_ATTACH_FILTER
+    (SOL_SOCKET, 29), // SO_TIMESTAMP
+    (SOL_SOCKET, 35), // SO_TIMESTAMPNS
+    (SOL_SOCKET, 37), // SO_TIMESTAMPING
+    (0, 8),           // IP_PKTINFO
+    (0, 12),          // IP_RECVTTL
+    (0, 13),          // IP_RECVTOS
+    (0, 35),          // IP_ADD_MEMBERSHIP
+    (0, 39),          // IP_ADD_SOURCE_MEMBERSHIP
+    (0, 42),          // MCAST_JOIN_GROUP
+    (41, 20),         // IPV6_ADD_MEMBERSHIP
+    (41, 42),         // MCAST_JOIN_GROUP
+    (41, 49),         // IPV6_RECVPKTINFO
+    (41, 51),         // IPV6_RECVHOPLIMIT
+    (41, 66),         // IPV6_RECVTCLASS
+];
 
 /// The options that a socket of the host's must hear of. Any other is only remembered.
 const HOST_OPTIONS: [(OptionName, SocketOption); 6] = [
@@ -176,6 +197,8 @@ impl Kernel {
         )?;
         let value =
             self.load_vector(value, if option.0 == SOL_SOCKET { option_size(option) } else { length as usize })?;
+        require(!UNAVAILABLE_OPTIONS.contains(&option) || value.iter().all(|&byte| byte == 0), Errno::ENOPROTOOPT)?;
+        require(option != (SOL_SOCKET, SO_RCVLOWAT) || matches!(value[..], [0 | 1, 0, 0, 0]), Errno::ENOPROTOOPT)?;
         self.sockets[socket].options.insert(option, value);
         match (self.sockets[socket].outside, HOST_OPTIONS.iter().find(|(name, _)| *name == option)) {
             (Some(handle), Some(&(_, host_option))) => {

@@ -8,8 +8,9 @@ use super::identity::priorities;
 use super::io::{Buffers, TypeAt};
 use super::paths::{AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW};
 use super::time::CLOCK_MONOTONIC;
-use super::{done, zero};
+use super::{done, require, zero};
 use crate::file::flags::{O_CREAT, O_TRUNC, O_WRONLY};
+use crate::host::Request;
 use crate::kernel::Kernel;
 use crate::process::clone_flags;
 use crate::schedule::TURN;
@@ -65,15 +66,15 @@ system_calls! { k;
         k.splice((from, from_at), (to, to_at), size, flags);
     78 getdents(fd: Int, buffer: Pointer, size: Size) => k.read_directory(fd, buffer, size, TypeAt::End);
     217 getdents64(fd: Int, buffer: Pointer, size: Size) => k.read_directory(fd, buffer, size, TypeAt::Start);
-    162 sync() => zero(k.write_back_all());
-    306 syncfs(fd: Int) => zero(k.file(fd).and_then(|_| k.write_back_all()));
+    162 sync() => zero(k.host.perform(Request::SyncFileSystem(None)));
+    306 syncfs(fd: Int) => k.sync_file_system(fd);
     277 sync_file_range(fd: Int, _offset: Long, _length: Long, _flags: Flags) => k.sync_file(fd);
     187 readahead(fd: Int, _offset: Long, _length: Size) => k.advise_file(fd);
     74 fsync(fd: Int) => k.sync_file(fd);
     75 fdatasync(fd: Int) => k.sync_file(fd);
     76 truncate(path: Text, length: Long) => k.truncate_path(path, length);
     77 ftruncate(fd: Int, length: Long) => k.truncate(fd, length);
-    285 fallocate(fd: Int, mode: Flags, offset: Long, length: Long) => k.allocate(fd, mode, offset, length);
+    285 fallocate(fd: Int, mode: Flags, offset: Long, length: Long) => k.fallocate(fd, mode, offset, length);
     221 fadvise64(fd: Int, _offset: Long, _length: Long, _advice: Int) => k.advise_file(fd);
 
     // Descriptors, locks and terminals: control.rs, locks.rs, terminals.rs
@@ -204,7 +205,7 @@ system_calls! { k;
     299 recvmmsg(fd: Int, list: Pointer, count: Length, flags: Flags, _timeout: Pointer) =>
         k.batch(Kernel::receive_with_header, fd, (list, count), flags);
 
-    // Memory: memory.rs
+    // Memory: memory.rs, remap.rs
     12 brk(end: Pointer) => Ok(k.brk(end));
     9 mmap(address: Pointer, size: Size, rights: Protection, flags: MapFlags, fd: Int, offset: Size) =>
         k.mmap(address, size, rights, flags, fd, offset);
@@ -215,10 +216,9 @@ system_calls! { k;
     28 madvise(address: Pointer, size: Size, advice: Int) => k.madvise(address, size, advice);
     26 msync(address: Pointer, size: Size, flags: Flags) => k.msync(address, size, flags);
     27 mincore(address: Pointer, size: Size, out: Pointer) => k.mincore(address, size, out);
-    // No guest can tell whether its pages are swapped out.
-    149 mlock(_address: Pointer, _size: Size) => Ok(0);
-    150 munlock(_address: Pointer, _size: Size) => Ok(0);
-    151 mlockall(_flags: Flags) => Ok(0);
+    149 mlock(address: Pointer, size: Size) => k.lock_memory(address, size);
+    150 munlock(address: Pointer, size: Size) => k.lock_memory(address, size);
+    151 mlockall(flags: Flags) => zero(require(matches!(flags, 1..=3 | 5..=7), Errno::EINVAL));
     152 munlockall() => Ok(0);
 
     // Time: time.rs, timers.rs
@@ -294,8 +294,7 @@ system_calls! { k;
     125 capget(header: Pointer, out: Pointer) => k.get_capabilities(header, out);
     122 setfsuid(_id: Int) => Ok(k.user.into());
     123 setfsgid(_id: Int) => Ok(k.user.into());
-    // Addresses are never randomised, whatever is asked for.
-    135 personality(_persona: Flags) => Ok(0);
+    135 personality(persona: Flags) => k.set_personality(persona);
     102 getuid() => Ok(k.user.into());
     104 getgid() => Ok(k.user.into());
     107 geteuid() => Ok(k.user.into());
@@ -315,17 +314,16 @@ system_calls! { k;
     97 getrlimit(resource: Int, out: Pointer) => k.resource_limit(0, resource, 0, out);
     160 setrlimit(resource: Int, new: Pointer) => k.resource_limit(0, resource, new, 0);
     302 prlimit64(pid: Int, resource: Int, new: Pointer, old: Pointer) => k.resource_limit(pid, resource, new, old);
-    // A negative result would be an error, so the kernel counts niceness down from 20.
-    140 getpriority(_which: Int, _who: Int) => Ok((20 - k.process().niceness) as u64);
-    141 setpriority(_which: Int, _who: Int, niceness: Int) => k.set_niceness(niceness);
+    140 getpriority(which: Int, who: Int) => k.get_priority(which, who);
+    141 setpriority(which: Int, who: Int, niceness: Int) => k.set_niceness(which, who, niceness);
     143 sched_getparam(pid: Int, out: Pointer) => zero(k.process_or_own(pid).and_then(|_| k.store_bytes(out, &[0; 4])));
     148 sched_rr_get_interval(pid: Int, out: Pointer) =>
         zero(k.process_or_own(pid).and_then(|_| k.store_words(out, &[0, TURN])));
     146 sched_get_priority_max(policy: Int) => priorities(policy).map(|range| *range.end());
     147 sched_get_priority_min(policy: Int) => priorities(policy).map(|range| *range.start());
-    145 sched_getscheduler(pid: Int) => k.describe_process(pid, |_| 0);
-    142 sched_setparam(pid: Int, parameters: Pointer) => k.set_policy(pid, 0, parameters);
-    144 sched_setscheduler(pid: Int, policy: Int, parameters: Pointer) => k.set_policy(pid, policy, parameters);
+    145 sched_getscheduler(pid: Int) => k.describe_process(pid, |process| process.settings.policy);
+    142 sched_setparam(pid: Int, parameters: Pointer) => k.set_policy(pid, None, parameters);
+    144 sched_setscheduler(pid: Int, policy: Int, parameters: Pointer) => k.set_policy(pid, Some(policy), parameters);
     204 sched_getaffinity(pid: Int, size: Size, out: Pointer) => k.get_affinity(pid, size, out);
     203 sched_setaffinity(pid: Int, _size: Size, set: Pointer) => k.set_affinity(pid, set);
     309 getcpu(cpu: Pointer, node: Pointer) => k.get_cpu([cpu, node]);

@@ -33,6 +33,8 @@ const TCSETSF2: u32 = 0x402c_542d;
 const TIOCGPTN: u32 = 0x8004_5430;
 const TIOCSPTLCK: u32 = 0x4004_5431;
 
+/// The argument of `TCXONC` that restarts output.
+const TCOON: u64 = 1;
 /// The argument of `TCFLSH` that leaves input alone.
 const TCOFLUSH: u64 = 1;
 
@@ -78,8 +80,9 @@ impl Kernel {
                 self.terminals[id].session = session.filter(|&leader| leader != self.process().pid);
                 Ok(())
             }
-            // Output is never held back.
-            TCSBRK | TCXONC | TCFLSH => Ok(()),
+            // Output is never held back, and cannot be.
+            TCSBRK | TCFLSH => Ok(()),
+            TCXONC => require(argument == TCOON, Errno::EINVAL),
             TIOCOUTQ => self.store_bytes(argument, &[0; 4]),
             TIOCGPTN if is_master => self.store_bytes(argument, &id.number().to_le_bytes()),
             TIOCSPTLCK if is_master => self.load_int(argument).map(|lock| self.pseudo(id).is_unlocked = lock == 0),

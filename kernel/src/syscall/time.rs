@@ -69,23 +69,23 @@ impl Kernel {
 
     /// What a clock shows before it has counted anything.
     pub(super) fn origin_of(&self, source: Source) -> Timestamp {
-        if source == Source::Date { self.clock.origin } else { ZERO }
+        if source == Source::Date { self.clock.read_origin() } else { ZERO }
     }
 
     pub(super) fn time(&mut self, out: u64) -> Outcome {
-        let seconds = self.clock.date().seconds as u64;
+        let seconds = self.clock.read_date().seconds as u64;
         Ok(self.store_optional(out, &[seconds]).and(Ok(seconds))?)
     }
 
     pub(super) fn time_of_day(&mut self, out: u64, zone: u64) -> Outcome {
-        let [seconds, nanoseconds] = self.clock.date().words();
+        let [seconds, nanoseconds] = self.clock.read_date().words();
         self.store_optional(out, &[seconds, nanoseconds / Unit::Microseconds as u64])?;
         zero(self.store_optional(zone, &[0]))
     }
 
     pub(super) fn read_clock(&mut self, clock: i32, out: u64) -> Outcome {
         let words = match self.clock_source(clock)? {
-            Source::Date => self.clock.date().words(),
+            Source::Date => self.clock.read_date().words(),
             source => Unit::Nanoseconds.words(self.time_on(source).unwrap_or(0)),
         };
         zero(self.store_words(out, &words))
@@ -118,8 +118,8 @@ impl Kernel {
 
     /// When `clock` will show the time at `address`.
     pub(super) fn load_moment(&self, clock: i32, address: u64) -> Result<Option<u64>> {
-        let origin = self.origin_of(self.clock_source(clock)?);
-        self.load_optional(address)?.map(|words| Unit::Nanoseconds.since(origin, words)).transpose()
+        let source = self.clock_source(clock)?;
+        self.load_optional(address)?.map(|words| Unit::Nanoseconds.since(self.origin_of(source), words)).transpose()
     }
 
     pub(super) fn sleep(&mut self, clock: i32, flags: u32, time: u64, left: u64) -> Outcome {

@@ -10,6 +10,7 @@ use crate::Signal;
 use crate::file::flags::*;
 use crate::fs::PATH_MAX;
 use crate::kernel::Kernel;
+use crate::memory::Reader;
 use crate::process::State;
 use crate::wait::{Outcome, Unfinished};
 
@@ -40,6 +41,7 @@ pub(super) fn line(kernel: &Kernel, number: u64, arguments: [u64; 6], outcome: O
 
 fn argument(kernel: &Kernel, sort: Sort, value: u64) -> String {
     let (int, bits) = (value as i32, value as u32);
+    let reader = Reader::for_tracer(&kernel.memory().space);
     match sort {
         Sort::At if int == AT_FDCWD => "AT_FDCWD".into(),
         Sort::Int | Sort::At => int.to_string(),
@@ -70,8 +72,8 @@ fn argument(kernel: &Kernel, sort: Sort, value: u64) -> String {
         Sort::MapFlags => {
             flags(bits, named![MAP_SHARED, MAP_PRIVATE, MAP_FIXED, MAP_ANONYMOUS, MAP_FIXED_NOREPLACE], "0")
         }
-        Sort::Text => kernel.load_string(value, PATH_MAX).map_or_else(|_| pointer(value), |text| quoted(&text)),
-        Sort::Texts => kernel.load_strings(value).map_or_else(
+        Sort::Text => reader.string(value, PATH_MAX).map_or_else(|_| pointer(value), |text| quoted(&text)),
+        Sort::Texts => reader.strings(value).map_or_else(
             |_| pointer(value),
             |texts| format!("[{}]", texts.iter().map(|text| quoted(text)).collect::<Vec<_>>().join(", ")),
         ),

@@ -6,11 +6,10 @@ use std::path::PathBuf;
 use clap::Args;
 use mini64::inspect::debugger::Debugger;
 use mini64::inspect::text::{Line, Tone};
-use mini64::kernel::host::NativeHost;
 
 use super::streams::{self, Input, Output, Streams};
 use super::{Subject, SyntaxOption, screen, sources, style};
-use crate::cli::{Failure, read_file, read_text};
+use crate::cli::{Failure, host, read_file, read_text};
 
 pub const PROMPT: &str = "(mini64) ";
 
@@ -49,7 +48,7 @@ pub fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let mut input = arguments.stdin.as_deref().map(read_file).transpose()?.map(streams::input_of);
     let (subject, guest) = (&arguments.subject, arguments.subject.guest()?);
     let open = |input: Option<Input>, output| {
-        let session = subject.open(&guest, Streams { host: NativeHost::default(), input, output })?;
+        let session = subject.open(&guest, Streams { host: host::native(), input, output })?;
         Ok(Debugger::new(session, arguments.syntax.get(), sources::reader(&subject.words[0])))
     };
     let script = match &arguments.script {

@@ -10,12 +10,11 @@ use std::process::{Child, Command};
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use mini64::inspect::{Session, gdb};
-use mini64::kernel::host::NativeHost;
 
 use super::Subject;
 use super::streams::{self, Output, Streams};
 use crate::cli::program::Guest;
-use crate::cli::{Failure, say, status};
+use crate::cli::{Failure, host, say, status};
 
 const SERVER_EXAMPLES: &str = "\
 Examples:
@@ -81,7 +80,7 @@ impl Waiting<'_> {
         } else {
             (None, Output::Unchanged)
         };
-        self.subject.open(&self.guest, Streams { host: NativeHost::default(), input, output })
+        self.subject.open(&self.guest, Streams { host: host::native(), input, output })
     }
 
     fn serve(

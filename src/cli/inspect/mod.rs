@@ -15,8 +15,8 @@ use std::ffi::OsString;
 use clap::{Args, ValueEnum};
 use mini64::inspect::history::History;
 use mini64::inspect::{self, Session, Syntax};
-use mini64::kernel::Ending;
 use mini64::kernel::host::Host;
+use mini64::kernel::{Config, Ending};
 
 use super::options::MachineOptions;
 use super::program::Guest;
@@ -76,9 +76,17 @@ impl Subject {
         Guest::prepare(&self.words)
     }
 
+    /// For a debugger, whose guest behaves as in a plain run.
     fn open(&self, guest: &Guest, host: impl Host + 'static) -> Result<Session, Failure> {
-        let config =
-            mini64::kernel::Config { journal_capacity: JOURNAL_CAPACITY, ..self.machine.config(&guest.arguments)? };
+        self.open_with(guest, self.machine.config(&guest.arguments)?, host)
+    }
+
+    fn open_hermetic(&self, guest: &Guest, host: impl Host + 'static) -> Result<Session, Failure> {
+        self.open_with(guest, self.machine.hermetic_config(&guest.arguments)?, host)
+    }
+
+    fn open_with(&self, guest: &Guest, config: Config, host: impl Host + 'static) -> Result<Session, Failure> {
+        let config = Config { journal_capacity: JOURNAL_CAPACITY, ..config };
         let mut machine = guest.start(&config, Box::new(host))?;
         if self.machine.strace {
             machine.trace(|line| print_line(line));
@@ -93,11 +101,7 @@ impl Subject {
         let ending = session.history.finish()?;
         let machine = session.history.machine();
         explain::aftermath(machine, &self.words[0].to_string_lossy(), &ending, matches!(ending, Ending::Exited(1..)));
-        Report::prepare(&self.machine, &self.words)?.write(machine, status::of(machine, &ending))?;
-        match machine.clues().lost_writes.is_empty() {
-            true => Ok(()),
-            false => Err(anyhow::anyhow!("some of what the program wrote is lost").into()),
-        }
+        Ok(Report::prepare(&self.machine, &self.words)?.write(machine, status::of(&ending))?)
     }
 }
 

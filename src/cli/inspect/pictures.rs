@@ -3,12 +3,11 @@
 use clap::Args;
 use mini64::inspect::text::{Line, Order, Tone, grouped};
 use mini64::inspect::{Place, Session};
-use mini64::kernel::host::NativeHost;
 use serde_json::{Value, json};
 
 use super::streams::{Output, Streams};
 use super::{Subject, style};
-use crate::cli::Failure;
+use crate::cli::{Failure, host};
 
 const MAP_EXAMPLES: &str = "\
 Examples:
@@ -88,8 +87,8 @@ impl PictureOptions {
         subject: &Subject,
         draw: impl Fn(&mut Session, i32) -> Result<(Value, Vec<Line>), Failure>,
     ) -> Result<u8, Failure> {
-        let host = Streams { host: NativeHost::default().forward_signals(), input: None, output: Output::ToStderr };
-        let mut session = subject.open(&subject.guest()?, host)?;
+        let host = Streams { host: host::native().forward_signals(), input: None, output: Output::ToStderr };
+        let mut session = subject.open_hermetic(&subject.guest()?, host)?;
         let shown = self.show_in(&mut session, draw);
         subject.close(session).and(shown).map(|()| 0)
     }

@@ -32,6 +32,11 @@ pub fn input_of(bytes: Vec<u8>) -> Input {
 impl Host for Streams {
     fn call(&mut self, request: Request) -> Result<Reply, Errno> {
         match (request, &mut self.input, &mut self.output) {
+            (Request::OpenStream(Stream::Input), Some(_), _) => Err(Errno::ESPIPE),
+            (Request::OpenStream(Stream::Input), ..) | (Request::OpenStream(_), _, Output::Unchanged) => {
+                self.host.call(request)
+            }
+            (Request::OpenStream(_), ..) => Err(Errno::ESPIPE),
             (Request::ReadInput(length), Some(input), _) => Ok(Reply::Bytes(Bytes::new(input(length)))),
             (Request::Window(Stream::Input), Some(_), _) | (Request::Window(_), _, Output::ToStderrAsFile) => {
                 Err(Errno::ENOTTY)

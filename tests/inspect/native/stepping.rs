@@ -101,3 +101,14 @@ fn a_breakpoint_waits_for_its_library() {
         &["plugin.so data", "int factor = 3"],
     );
 }
+
+#[test]
+fn going_back_shows_a_shared_mapping_as_it_was_and_leaves_the_file_alone() {
+    let folder = build("ledger.c", "gcc -g");
+    let forwards = "continue; print *balance; ".repeat(4);
+    let backwards = "reverse-continue; print *balance; ".repeat(3);
+    let printed = debug(&folder, &format!("break entered; {forwards}{backwards}continue; print *balance"));
+    let values = Vec::from_iter(printed.lines().filter_map(|line| line.strip_prefix("*balance = ")));
+    assert_eq!(values, ["0", "11", "22", "33", "22", "11", "0", "11"], "{printed}");
+    assert_eq!(std::fs::read(folder.path().join("ledger")).unwrap()[0], 33);
+}

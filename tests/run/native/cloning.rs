@@ -1,10 +1,11 @@
 //! The library: clones that replay a run, and observers of one.
 
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 
 use mini64::cpu::{Events, Level, Observer, TurnKind};
-use mini64::kernel::host::{NativeHost, ReplayError};
-use mini64::kernel::{Config, Ending, Machine, Path, Program, Stop};
+use mini64::kernel::host::{Bytes, Host, NativeHost, ReplayError, Reply, Request};
+use mini64::kernel::{Config, Ending, Errno, Machine, Path, Program, Stop};
 use tempfile::TempDir;
 
 use super::build;
@@ -37,6 +38,56 @@ fn clones_from_any_point_end_alike_and_write_nothing_twice() {
     assert!(clones.len() > 10);
     clones.iter_mut().for_each(|clone| assert_eq!(finish(clone, None), expected));
     assert!(!diary.exists());
+}
+
+/// Runs `neighbour.c` on one line of input at a time, while the test changes the counter in between.
+fn follow_a_changing_file(recorded_accesses: u64) -> (Vec<Machine>, [u64; 3], TempDir) {
+    struct Meddler(NativeHost, std::path::PathBuf, u8);
+    impl Host for Meddler {
+        fn call(&mut self, request: Request) -> Result<Reply, Errno> {
+            match request {
+                Request::OpenStream(_) | Request::Window(_) => Err(Errno::ESPIPE),
+                Request::ReadInput(_) if self.2 == 0 => Ok(Reply::Bytes(Bytes::copy(b""))),
+                Request::ReadInput(_) => {
+                    self.2 -= 1;
+                    std::fs::File::options().write(true).open(&self.1).unwrap().write_all_at(&[self.2], 9).unwrap();
+                    Ok(Reply::Bytes(Bytes::copy(b"\n")))
+                }
+                Request::WriteOutput(_, bytes) => Ok(Reply::Number(bytes.len() as u64)),
+                _ => self.0.call(request),
+            }
+        }
+    }
+    let folder = build("neighbour.c", "gcc -static -pthread");
+    let project = Some(Path::new(folder.path().canonicalize().unwrap().as_os_str().as_bytes()));
+    let config =
+        Config { arguments: vec!["guest".into(), "follow".into()], project, recorded_accesses, ..Config::default() };
+    let host = Meddler(NativeHost::default(), folder.path().join("board"), 20);
+    let mut machine = Machine::start(Program::File(b"./guest"), &config, Box::new(host)).unwrap();
+    let mut clones = Vec::new();
+    while machine.run(499, None) == Stop::Paused {
+        clones.push(machine.snapshot().unwrap());
+    }
+    (clones, finish(&mut machine, None), folder)
+}
+
+#[test]
+fn clones_find_what_another_program_stored_in_a_shared_mapping() {
+    let (clones, expected, folder) = follow_a_changing_file(u64::MAX);
+    let board = folder.path().join("board");
+    assert_eq!(std::fs::read(&board).unwrap()[8], 20);
+    std::fs::write(&board, "gone").unwrap();
+    assert!(clones.len() > 20);
+    clones.into_iter().for_each(|mut clone| assert_eq!(finish(&mut clone, None), expected));
+    assert_eq!(std::fs::read(&board).unwrap(), b"gone");
+}
+
+#[test]
+fn a_clone_says_so_if_a_shared_mapping_was_not_recorded() {
+    let (mut clones, expected, folder) = follow_a_changing_file(15);
+    assert_eq!(clones[0].run(u64::MAX, None), Stop::CannotReplay(ReplayError::Forgotten));
+    assert_eq!(finish(clones.last_mut().unwrap(), None), expected);
+    assert_eq!(std::fs::read(folder.path().join("board")).unwrap()[8], 20);
 }
 
 #[test]

@@ -19,8 +19,10 @@ fn nothing_of_the_host_shows() {
             file.set_permissions(fs::Permissions::from_mode(0o644)).unwrap();
             file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1000)).unwrap();
         }
-        let mut command =
-            mini64(&folder, &["--engine", engine, "--entropy", "c0ffee", "--stats-json", "stats", "./guest"]);
+        let mut command = mini64(
+            &folder,
+            &["--engine", engine, "--date", "2100-01-01", "--entropy", "c0ffee", "--stats-json", "stats", "./guest"],
+        );
         let output =
             finish(command.env("TZ", format!("ABC{index}")).env("EXTRA", "x".repeat(index * 99)), input).succeeded();
         let written = fs::metadata(folder.path().join("written")).unwrap().modified().unwrap();

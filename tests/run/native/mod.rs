@@ -3,22 +3,26 @@
 mod cloning;
 mod concurrency;
 mod csmith;
+mod dates;
 mod debugging;
 mod determinism;
+mod hosts;
 mod levels;
 mod limits;
 mod loading;
 mod programs;
 mod sandbox;
+mod shared_files;
+mod streams;
 mod system_calls;
 mod workloads;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::support::finish;
+use crate::support::{Outcome, finish};
 
 const BUSYBOX: &str = "/bin/busybox";
 
@@ -37,4 +41,12 @@ fn build(source: &str, compiler: &str) -> TempDir {
         .arg(guest_source(source));
     finish(command.current_dir(&folder), &[]).succeeded();
     folder
+}
+
+/// Runs a script natively. It finds mini64 as `$mini64`, and the same programs as a guest does.
+fn shell(folder: impl AsRef<Path>, script: &str) -> Outcome {
+    let mut command = Command::new("sh");
+    command.current_dir(&folder).args(["-c", script]).env("LC_ALL", "C");
+    command.env("mini64", env!("CARGO_BIN_EXE_mini64")).env("REPOSITORY", env!("CARGO_MANIFEST_DIR"));
+    finish(command.env("PATH", concat!("/usr/local/bin:/usr/bin:/bin:", env!("PATH"))), &[])
 }

@@ -1,6 +1,7 @@
 //! Each guest prints what its calls return, and Linux itself says what that should be.
 
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
 use super::{BUSYBOX, build};
@@ -36,6 +37,23 @@ fn files() {
 #[test]
 fn memory() {
     matches_linux("memory.c", &BOTH_LIBRARIES);
+}
+
+#[test]
+fn mappings_of_large_files() {
+    matches_linux("mappings.c", &BOTH_LIBRARIES);
+}
+
+#[test]
+fn the_overlay_behaves_like_real_files() {
+    for source in ["files.c", "memory.c", "mappings.c", "past_end.c"] {
+        matches_linux_with(source, &["gcc -static"], &[["--hermetic", "--engine=auto"]]);
+    }
+}
+
+#[test]
+fn calls_do_their_job() {
+    matches_linux("effects.c", &["gcc -static -pthread"]);
 }
 
 #[test]
@@ -93,7 +111,7 @@ fn a_dialogue_through_pipes_ends_with_a_signal_from_outside() {
         assert_eq!(output.next().unwrap().unwrap(), word);
     }
     finish(Command::new(BUSYBOX).args(["kill", &child.id().to_string()]), &[]).succeeded();
-    assert_eq!(child.wait().unwrap().code(), Some(143));
+    assert_eq!(child.wait().unwrap().signal(), Some(15));
 }
 
 #[test]
@@ -128,7 +146,7 @@ fn a_closed_pipe_ends_the_guest_quietly() {
     let mut child = mini64("/usr", &[BUSYBOX, "yes"]).spawn().unwrap();
     drop(child.stdout.take());
     let output = child.wait_with_output().unwrap();
-    assert_eq!((output.status.code(), output.stderr), (Some(141), Vec::new()));
+    assert_eq!((output.status.signal(), output.stderr), (Some(13), Vec::new()));
 }
 
 #[test]

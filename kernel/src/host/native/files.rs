@@ -2,15 +2,15 @@
 
 use std::fs::File;
 use std::io::{Seek, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 
 use rustc_hash::FxHashMap;
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Timespec, Timestamps};
+use rustix::fs::{self, AtFlags, FallocateFlags, FileType, Mode, OFlags, Timespec, Timestamps};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::errno::Result;
-use crate::host::{Bytes, Handle, Identity, Kind, Metadata, NewTime, Reply, Target};
+use crate::errno::{Result, require};
+use crate::host::{Bytes, Handle, Identity, Kind, Metadata, NewTime, Redirection, Reply, Target};
 use crate::path::names;
 use crate::{Errno, Path, Timestamp};
 
@@ -24,6 +24,8 @@ pub(super) struct Files {
 struct OpenFile {
     file: File,
     appending: bool,
+    /// The standard stream that it is a duplicate of. Then its flags and offset are other programs' too.
+    stream: Option<i32>,
 }
 
 impl Files {
@@ -46,7 +48,9 @@ impl Files {
         };
         let creation = if create.is_some() { OFlags::CREATE | OFlags::EXCL } else { OFlags::empty() };
         let flags = access | creation | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let file = in_parent(path, |folder, name| fs::openat(folder, name, flags, host_mode(create.unwrap_or(0))))?;
+        let file = in_parent(path, |folder, name| {
+            fs::openat(folder, name, flags, host_mode(create.unwrap_or(0), Kind::File))
+        })?;
         self.adopt(file)
     }
 
@@ -55,13 +59,55 @@ impl Files {
         if metadata.kind != Kind::File {
             return Err(Errno::EACCES);
         }
-        let handle = Handle(file.as_raw_fd() as u32);
-        self.open.insert(handle, OpenFile { file: file.into(), appending: false });
-        Ok(Reply::Opened(handle, metadata))
+        Ok(Reply::Opened(self.insert(file, None), metadata))
     }
 
+    fn insert(&mut self, file: OwnedFd, stream: Option<i32>) -> Handle {
+        let handle = Handle(file.as_raw_fd() as u32);
+        self.open.insert(handle, OpenFile { file: file.into(), appending: false, stream });
+        handle
+    }
+
+    pub fn open_folder(&mut self, path: &Path) -> Result<Reply> {
+        let folder = in_parent(path, |parent, name| fs::openat(parent, name, FOLDER, Mode::empty()))?;
+        let metadata = describe(&fs::fstat(&folder)?);
+        Ok(Reply::Opened(self.insert(folder, None), metadata))
+    }
+
+    pub fn open_stream(&mut self, stream: BorrowedFd) -> Result<Redirection> {
+        let metadata = describe(&fs::fstat(stream)?);
+        require(metadata.kind == Kind::File, Errno::ESPIPE)?;
+        let number = Some(stream.as_raw_fd());
+        let file = match self.open.iter().find(|(_, open)| open.stream == number) {
+            Some((&handle, _)) => handle,
+            None => self.insert(stream.try_clone_to_owned()?, number),
+        };
+        let flags = fs::fcntl_getfl(stream)?;
+        let access = flags & OFlags::RWMODE;
+        let append = flags.contains(OFlags::APPEND);
+        Ok(Redirection { file, metadata, read: access != OFlags::WRONLY, write: access != OFlags::RDONLY, append })
+    }
+
+    /// A stream's file stays open, for the next guest that this host serves.
     pub fn close(&mut self, handle: Handle) -> Result<()> {
-        self.open.remove(&handle).map(drop).ok_or(Errno::EBADF)
+        if self.open.get(&handle).ok_or(Errno::EBADF)?.stream.is_none() {
+            self.open.remove(&handle);
+        }
+        Ok(())
+    }
+
+    pub fn allocate(&self, handle: Handle, offset: u64, length: u64, keep_size: bool) -> Result<()> {
+        let flags = match keep_size {
+            false => FallocateFlags::empty(),
+            #[cfg(target_os = "linux")]
+            true => FallocateFlags::KEEP_SIZE,
+            #[cfg(not(target_os = "linux"))]
+            true => return Err(Errno::EOPNOTSUPP),
+        };
+        let file = self.get(handle)?;
+        // On macOS the call also sets the length, so it must not be given less than the file has.
+        let least = if cfg!(target_os = "linux") { 0 } else { file.metadata()?.len().saturating_sub(offset) };
+        Ok(fs::fallocate(file, flags, offset, length.max(least))?)
     }
 
     pub fn read(&self, handle: Handle, offset: u64, length: usize) -> Result<Bytes> {
@@ -95,7 +141,8 @@ impl Files {
     }
 
     pub fn write(&mut self, handle: Handle, offset: Option<u64>, bytes: &[u8]) -> Result<u64> {
-        let OpenFile { file, appending } = self.open.get_mut(&handle).ok_or(Errno::EBADF)?;
+        let OpenFile { file, appending, stream } = self.open.get_mut(&handle).ok_or(Errno::EBADF)?;
+        let offset = if stream.is_some() && offset.is_none() { Some(file.metadata()?.len()) } else { offset };
         // Only the host's own append mode keeps two programs that share a log from overwriting each other.
         if *appending != offset.is_none() {
             fs::fcntl_setfl(&*file, if *appending { OFlags::empty() } else { OFlags::APPEND })?;
@@ -115,13 +162,14 @@ impl Files {
     }
 
     pub fn set_mode(&self, target: Target, mode: u32) -> Result<()> {
+        let mode = host_mode(mode, self.metadata(target)?.kind);
         match target {
-            Target::Open(handle) => Ok(fs::fchmod(self.get(handle)?, host_mode(mode))?),
+            Target::Open(handle) => Ok(fs::fchmod(self.get(handle)?, mode)?),
             Target::Path(path) => in_parent(path, |folder, name| {
                 // `chmodat` would follow a link, so it is kept for files that their owner may not open.
                 match fs::openat(folder, name, OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty()) {
-                    Err(rustix::io::Errno::ACCESS) => fs::chmodat(folder, name, host_mode(mode), AtFlags::empty()),
-                    file => fs::fchmod(file?, host_mode(mode)),
+                    Err(rustix::io::Errno::ACCESS) => fs::chmodat(folder, name, mode, AtFlags::empty()),
+                    file => fs::fchmod(file?, mode),
                 }
             }),
         }
@@ -163,7 +211,7 @@ pub(super) fn list(path: &Path) -> Result<Vec<(Vec<u8>, Metadata)>> {
 }
 
 pub(super) fn make_directory(path: &Path, mode: u32) -> Result<()> {
-    in_parent(path, |folder, name| fs::mkdirat(folder, name, host_mode(mode)))
+    in_parent(path, |folder, name| fs::mkdirat(folder, name, host_mode(mode, Kind::Directory)))
 }
 
 pub(super) fn make_symlink(path: &Path, text: &[u8]) -> Result<()> {
@@ -227,9 +275,9 @@ fn allow_many_files() {
     }
 }
 
-/// Drops set-user-id and the like: a guest must not leave such a file behind.
-fn host_mode(mode: u32) -> Mode {
-    Mode::from_bits_truncate((mode & 0o777) as _)
+/// A guest must not leave behind a program that runs with the user's rights. On a folder those bits grant nothing.
+fn host_mode(mode: u32, kind: Kind) -> Mode {
+    Mode::from_bits_truncate((mode & if kind == Kind::Directory { 0o7777 } else { 0o777 }) as _)
 }
 
 #[allow(clippy::unnecessary_cast, clippy::useless_conversion, reason = "the fields' types differ between hosts")]
@@ -242,7 +290,7 @@ fn describe(stat: &fs::Stat) -> Metadata {
             _ => Kind::Special,
         },
         identity: Identity(stat.st_dev as u64, stat.st_ino as u64),
-        mode: u32::from(stat.st_mode) & 0o777,
+        mode: u32::from(stat.st_mode) & 0o7777,
         size: stat.st_size as u64,
         links: stat.st_nlink as u64,
         modified: Timestamp { seconds: stat.st_mtime as i64, nanoseconds: stat.st_mtime_nsec as u32 },

@@ -2,6 +2,7 @@
 
 mod files;
 mod locks;
+mod mapping;
 mod signals;
 mod sockets;
 mod streams;
@@ -11,9 +12,9 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 
-use super::{Bytes, Host, Reply, Request};
+use super::{Bytes, Host, Reply, Request, Stream};
 use crate::errno::Result;
-use crate::{Errno, Path, Timestamp};
+use crate::{Errno, Path, Signal, Timestamp};
 
 /// Serves a guest from the computer that mini64 runs on.
 #[derive(Default)]
@@ -22,6 +23,7 @@ pub struct NativeHost {
     sockets: sockets::Sockets,
     terminal: streams::Terminal,
     closes_output: bool,
+    closed_streams: Vec<Stream>,
 }
 
 impl NativeHost {
@@ -37,6 +39,16 @@ impl NativeHost {
     pub fn forward_closing(self, closes_output: bool) -> NativeHost {
         NativeHost { closes_output, ..self }
     }
+
+    /// The guest starts with these streams closed.
+    pub fn without_streams(self, closed_streams: Vec<Stream>) -> NativeHost {
+        NativeHost { closed_streams, ..self }
+    }
+
+    /// Ends this process with the host's form of `signal`, and leaves no core file. It returns if there is no such form.
+    pub fn die_of(signal: Signal) {
+        signals::die_of(signal);
+    }
 }
 
 impl Host for NativeHost {
@@ -49,11 +61,24 @@ impl Host for NativeHost {
             Request::ReadLink(path) => files::read_link(path).map(Reply::Bytes),
             Request::List(path) => files::list(path).map(|entries| Reply::Entries(entries.into())),
             Request::Open { path, read, write, create } => files.open(path, read, write, create),
+            Request::OpenFolder(path) => files.open_folder(path),
             Request::Read { file, offset, length } => files.read(file, offset, length).map(Reply::Bytes),
             Request::Contents(file) => files.contents(file).map(Reply::Bytes),
+            Request::Map { file, length, writable } => {
+                mapping::map(files.get(file)?, length, writable).map(Reply::Mapped)
+            }
             Request::Write { file, offset, bytes } => files.write(file, offset, bytes).map(Reply::Number),
             Request::Resize { file, length } => Ok(done(files.get(file)?.set_len(length)?)),
+            Request::Allocate { file, offset, length, keep_size } => {
+                files.allocate(file, offset, length, keep_size).map(done)
+            }
             Request::Sync(file) => Ok(done(files.get(file)?.sync_all()?)),
+            #[cfg(target_os = "linux")]
+            Request::SyncFileSystem(Some(file)) => Ok(done(rustix::fs::syncfs(files.get(file)?)?)),
+            Request::SyncFileSystem(_) => {
+                rustix::fs::sync();
+                Ok(Reply::Done)
+            }
             Request::Lock { file, lock, wait } => locks::set(files.get(file)?, lock, wait).map(done),
             Request::FindLock { file, lock } => locks::find(files.get(file)?, lock).map(Reply::Lock),
             Request::Close(file) => files.close(file).map(done),
@@ -69,6 +94,9 @@ impl Host for NativeHost {
                 real_path(tempfile::Builder::new().prefix("mini64-").permissions(private).tempdir()?.keep().as_os_str())
             }
             Request::MakeNamelessFile => files.adopt(tempfile::tempfile()?.into()),
+            Request::OpenStream(stream) if self.closed_streams.contains(&stream) => Err(Errno::EBADF),
+            Request::OpenStream(stream) => files.open_stream(streams::descriptor(stream)).map(Reply::Redirected),
+            Request::Seek(stream, offset) => streams::seek(stream, offset).map(Reply::Number),
             Request::ReadInput(length) => streams::read(length).map(Reply::Bytes),
             Request::WriteOutput(stream, bytes) => streams::write(stream, bytes).map(Reply::Number),
             Request::CloseOutput if self.closes_output => streams::close_output().map(done),

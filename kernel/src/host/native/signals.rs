@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use rustix::process::{Resource, Rlimit, setrlimit};
+
 use crate::Signal;
 
 /// The host's number and the guest's, for each signal that is passed on.
@@ -47,6 +49,36 @@ pub(super) fn stop_this_process() {
         libc::sigaction(libc::SIGTSTP, &default, &mut previous);
         libc::raise(libc::SIGTSTP);
         libc::sigaction(libc::SIGTSTP, &previous, std::ptr::null_mut());
+    }
+}
+
+/// The signals that end a process and that every host has, though not by the same number.
+const FATAL: [(libc::c_int, Signal); 20] = {
+    macro_rules! paired {
+        ($($name:ident)*) => { [$((libc::$name, Signal::$name)),*] };
+    }
+    paired!(
+        SIGHUP SIGINT SIGQUIT SIGILL SIGTRAP SIGABRT SIGBUS SIGFPE SIGKILL SIGUSR1 SIGSEGV SIGUSR2 SIGPIPE SIGALRM SIGTERM
+        SIGXCPU SIGXFSZ SIGVTALRM SIGPROF SIGSYS
+    )
+};
+
+pub(super) fn die_of(signal: Signal) {
+    let common = FATAL.into_iter().find(|&(_, known)| known == signal).map(|(number, _)| number);
+    let Some(number) = common.or(cfg!(target_os = "linux").then_some(signal.number().into())) else { return };
+    // A core file would be mini64's, and of no use for debugging the guest. If these fail there merely is one.
+    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    // A service that collects crashes ignores that limit.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+    // SAFETY: the default action needs no handler, and the set is initialised before it is used.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigemptyset(&mut set);
+        libc::sigaddset(&mut set, number);
+        libc::signal(number, libc::SIG_DFL);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
+        libc::raise(number);
     }
 }
 

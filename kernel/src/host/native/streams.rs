@@ -4,6 +4,7 @@ use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::SeekFrom;
 use rustix::io::{self, Errno as HostErrno};
 use rustix::stdio;
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex, Termios};
@@ -13,7 +14,7 @@ use crate::Errno;
 use crate::errno::Result;
 use crate::host::{Bytes, Reply, Stream, TerminalMode};
 
-fn descriptor(stream: Stream) -> BorrowedFd<'static> {
+pub(super) fn descriptor(stream: Stream) -> BorrowedFd<'static> {
     match stream {
         Stream::Input => stdio::stdin(),
         Stream::Output => stdio::stdout(),
@@ -58,6 +59,10 @@ pub(super) fn write(stream: Stream, bytes: &[u8]) -> Result<u64> {
         }
     }
     Ok(written as u64)
+}
+
+pub(super) fn seek(stream: Stream, offset: Option<u64>) -> Result<u64> {
+    Ok(rustix::fs::seek(descriptor(stream), offset.map_or(SeekFrom::Current(0), SeekFrom::Start))?)
 }
 
 /// The descriptor stays in use, or the next file to be opened would become standard output.

@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 use clap::Args;
 use mini64::inspect::cost::{Counts, Part, Profile};
 use mini64::inspect::text::{Line, Tone, grouped};
-use mini64::kernel::host::NativeHost;
 
 use super::baseline::{Baseline, Limit};
 use super::table::Table;
@@ -15,7 +14,7 @@ use crate::cli::inspect::streams::{Output, Streams};
 use crate::cli::inspect::{Subject, style};
 use crate::cli::output::OutputFile;
 use crate::cli::stats::Report;
-use crate::cli::{Failure, explain, say, status};
+use crate::cli::{Failure, explain, host, say, status};
 
 const AFTER_HELP: &str = "\
 The figures come from a fixed model, so they are the same in every run and on every host.
@@ -72,7 +71,7 @@ pub fn run(arguments: &Arguments) -> Result<u8, Failure> {
         .map(|path| OutputFile::check_any(path, &subject.words));
     let (callgrind, folded, flame_graph, guest) = (callgrind?, folded?, flame_graph?, subject.guest()?);
     let map = arguments.map.clone().or_else(|| map_beside(subject.words[0].as_ref()));
-    let host = Streams { host: NativeHost::default().forward_signals(), input: None, output: Output::ToStderrAsFile };
+    let host = Streams { host: host::native().forward_signals(), input: None, output: Output::ToStderrAsFile };
     let measured = measure(&guest, map.as_deref(), &subject.machine, Box::new(host))?;
     let profile = &measured.profile;
     explain::ending(&measured.machine, &guest.name, &measured.ending);

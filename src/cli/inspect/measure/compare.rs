@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow};
 use clap::Args;
 use mini64::inspect::cost::{self, Difference};
 use mini64::inspect::text::{Line, grouped};
-use mini64::kernel::host::{Captured, NativeHost, Overlay};
+use mini64::kernel::host::{Captured, Overlay};
 use serde_json::{Value, json};
 
 use super::table::Table;
@@ -19,7 +19,7 @@ use crate::cli::options::MachineOptions;
 use crate::cli::output::OutputFile;
 use crate::cli::program::Guest;
 use crate::cli::stats::FORMAT_VERSION;
-use crate::cli::{Failure, explain, print_bytes, say, status};
+use crate::cli::{Failure, explain, host, print_bytes, say, status};
 
 const AFTER_HELP: &str = "\
 Each program gets the first one's name, and the same arguments, input and files.
@@ -119,7 +119,7 @@ pub fn run(arguments: &Arguments) -> Result<u8, Failure> {
 impl Comparison {
     fn run(builds: Vec<Build>, arguments: &Arguments) -> Result<Comparison, Failure> {
         say("every run gets the same input, and what it writes to files is thrown away");
-        let (overlay, mut entries, mut name) = (Overlay::new(Box::new(NativeHost::default())), Vec::new(), None);
+        let (overlay, mut entries, mut name) = (Overlay::new(Box::new(host::native())), Vec::new(), None);
         for build in builds {
             let mut guest = Guest::in_memory(&build.path)?;
             let name = name.get_or_insert_with(|| {

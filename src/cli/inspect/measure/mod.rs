@@ -49,7 +49,7 @@ fn measure(
     options: &MachineOptions,
     host: Box<dyn Host>,
 ) -> Result<Measured, Failure> {
-    let mut machine = guest.start(&options.repeatable_config(&guest.arguments)?, host)?;
+    let mut machine = guest.start(&options.hermetic_config(&guest.arguments)?, host)?;
     if options.strace {
         machine.trace(|line| print_line(line));
     }
@@ -69,7 +69,7 @@ fn measure(
 
 impl Measured {
     fn status(&self) -> u8 {
-        status::of(&self.machine, &self.ending)
+        status::of(&self.ending)
     }
 
     fn to_json(&self) -> Value {

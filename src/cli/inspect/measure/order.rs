@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use clap::Args;
 use mini64::inspect::cost::Counter;
 use mini64::inspect::text::{Line, counted};
-use mini64::kernel::host::{NativeHost, Overlay};
+use mini64::kernel::host::Overlay;
 
 use super::measure;
 use crate::cli::inspect::{Subject, style};
 use crate::cli::output::OutputFile;
-use crate::cli::{Failure, explain, print_bytes, say};
+use crate::cli::{Failure, explain, host, print_bytes, say};
 
 const AFTER_HELP: &str = "\
 It lists the functions that ran, so that a linker can put them together. Compile with
@@ -35,7 +35,7 @@ pub struct Arguments {
 pub fn run(Arguments { output, subject }: &Arguments) -> Result<u8, Failure> {
     let (output, guest) = (OutputFile::check_any(output, &subject.words)?, subject.guest()?);
     say("what the program writes to files is thrown away");
-    let (host, captured) = Overlay::new(Box::new(NativeHost::default())).host();
+    let (host, captured) = Overlay::new(Box::new(host::native())).host();
     let measured = measure(&guest, None, &subject.machine, host)?;
     print_bytes(&captured.take());
     explain::ending(&measured.machine, &guest.name, &measured.ending);

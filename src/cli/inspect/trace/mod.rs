@@ -11,13 +11,12 @@ use maud::{DOCTYPE, PreEscaped, html};
 use mini64::inspect::Place;
 use mini64::inspect::debugger::{Debugger, View};
 use mini64::inspect::text::counted;
-use mini64::kernel::host::NativeHost;
 use serde_json::{Value, json};
 
 use super::streams::{Output, Streams};
 use super::{Subject, SyntaxOption, sources};
 use crate::cli::output::OutputFile;
-use crate::cli::{Failure, say};
+use crate::cli::{Failure, host, say};
 
 const AFTER_HELP: &str = "\
 The page needs no other file. It holds the source files that the steps are in, the values of
@@ -71,7 +70,7 @@ pub fn run(arguments: &Arguments) -> Result<u8, Failure> {
         kept.extend(&bytes[..bytes.len().min(OUTPUT_CAPACITY - kept.len())]);
     }));
     let session =
-        subject.open(&guest, Streams { host: NativeHost::default().forward_signals(), input: None, output })?;
+        subject.open_hermetic(&guest, Streams { host: host::native().forward_signals(), input: None, output })?;
     let mut debugger = Debugger::new(session, arguments.syntax.get(), sources::reader(&subject.words[0]));
     let recorded = record(&mut debugger, arguments);
     subject.close(debugger.session)?;
