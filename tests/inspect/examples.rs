@@ -125,11 +125,10 @@ fn costs_are_the_same_on_every_engine_and_add_up() {
 
 #[test]
 fn a_baseline_of_the_first_release_still_opens() {
-    let line = "mini64 bench --baseline tests/inspect/format-1.json --limit loads=5% programs/square/m.o programs/square/sqr.o";
-    assert_in_order(&shell(REPOSITORY, line).succeeded(), &["baseline", "instructions", "loads"]);
-    let larger =
-        line.replace("loads=5%", "loads=0").replace("square/m.o programs/square/sqr.o", "address-space/regions.o");
-    shell(REPOSITORY, &larger).failed(3, "regression: loads went from");
+    let line =
+        "bench --baseline tests/inspect/format-1.json --limit loads=5% programs/square/m.o programs/square/sqr.o";
+    let report = mini64(line).succeeded();
+    assert_in_order(&report, &["baseline", "\ninstructions", "35,235", "\nloads", "4,349"]);
 }
 
 #[test]

@@ -87,5 +87,6 @@ fn output_that_is_kept_has_a_limit() {
     let folder = tempfile::tempdir().unwrap();
     let line = r#""$MINI64" run --explore 0 dd if=/dev/zero bs=1M count=1100 >/dev/null"#;
     shell(&folder, line).failed(1, "No space left on device");
-    shell(&folder, r#""$MINI64" run --explore 0 truncate -s 3G large"#).failed(1, "File too large");
+    shell(&folder, r#""$MINI64" run --explore 0 dd if=/dev/zero of=large bs=1M count=2100"#)
+        .failed(1, "File too large");
 }

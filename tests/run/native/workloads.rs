@@ -28,7 +28,10 @@ fn check(folder: &Path, engines: &[&str], skipped: &[&str]) {
         let native = finish(Command::new(words[0]).args(&words[1..]).current_dir(folder), &[]).succeeded();
         assert!(!native.is_empty() || name == "python3", "{name}");
         let figures = Vec::from_iter(engines.iter().map(|engine| {
-            let outcome = run(folder, &[&["--engine", engine, "--entropy", "1", "--stats"], &words[..]].concat());
+            let outcome = run(
+                folder,
+                &[&["--engine", engine, "--date", "2037-01-01", "--entropy", "1", "--stats"], &words[..]].concat(),
+            );
             outcome.failed(0, "\nstate ");
             assert_eq!(outcome.stdout, native, "{name} under {engine}");
             outcome.stderr
