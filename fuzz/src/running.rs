@@ -80,12 +80,12 @@ impl Observer for Transcript {
     }
 }
 
-/// Machine code, which can also read and overwrite itself. Both tiers must end in the same state.
+/// Machine code, which can also read and overwrite itself. Both tiers must end in the same state as the reference.
 pub fn instructions(bytes: &[u8]) -> bool {
     const START: u64 = 0x1_0000;
     const SIZE: usize = 2 * PAGE_SIZE as usize;
     let bytes = &bytes[..bytes.len().min(256)];
-    let [interpreted, compiled] = [Engine::Interpreter, Engine::Jit].map(|engine| {
+    let [expected, tiers @ ..] = [Engine::Reference, Engine::Interpreter, Engine::Jit].map(|engine| {
         let (mut memory, mut registers) = (AddressSpace::new(), Registers::default());
         // `int3` follows the code, and its bytes are the data too.
         let mut contents = Vec::from_iter(bytes.iter().copied().chain([0xcc]).cycle().take(SIZE));
@@ -104,8 +104,10 @@ pub fn instructions(bytes: &[u8]) -> bool {
         memory.peek(START, &mut contents).expect("it is still mapped");
         (run, registers, contents, transcript.accesses, transcript.turns)
     });
-    assert!(interpreted == compiled, "{:?}\n{:?}", (&interpreted.0, &interpreted.1), (&compiled.0, &compiled.1));
-    interpreted.0.instructions > 0
+    for found in tiers {
+        assert!(found == expected, "{:?}\n{:?}", (&found.0, &found.1), (&expected.0, &expected.1));
+    }
+    expected.0.instructions > 0
 }
 
 /// How many bytes of a [`system_calls`] input are data for the calls to point at.

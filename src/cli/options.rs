@@ -85,6 +85,8 @@ enum EngineName {
     Interpreter,
     /// Compile all code before it runs, for tests
     Jit,
+    /// Fetch, decode and execute one instruction at a time, as a textbook does
+    Reference,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -133,6 +135,7 @@ impl MachineOptions {
                 EngineName::Auto => Engine::Auto,
                 EngineName::Interpreter => Engine::Interpreter,
                 EngineName::Jit => Engine::Jit,
+                EngineName::Reference => Engine::Reference,
             },
             level: match self.cpu {
                 LevelName::V1 => Level::V1,

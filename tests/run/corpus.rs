@@ -94,6 +94,11 @@ fn interpreted() {
 }
 
 #[test]
+fn on_the_reference_engine() {
+    check(Surroundings { engine: "reference", folder: "b", zone: "EST5", input: &["one\na longer", " line\nend"] });
+}
+
+#[test]
 fn compiled() {
     let input = &["o", "ne\na lo", "nger line\nend"];
     check(Surroundings { engine: "jit", folder: "a much/deeper/földer", zone: "Asia/Kathmandu", input });

@@ -5,22 +5,14 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-use super::executor::Cpu;
+use super::executor::SlowPath;
 use super::handlers::Apply;
-use crate::instruction::Instruction;
-use crate::ops::Step;
-use crate::semantics::operands::address;
-
-/// The progress of a locked instruction.
-#[derive(Default)]
-pub struct Exchange {
-    pub loaded: Vec<u8>,
-    /// Whether another program changed the bytes before the store.
-    pub has_failed: bool,
-}
+use crate::x86::instruction::Instruction;
+use crate::x86::ops::Step;
+use crate::x86::semantics::operands::address;
 
 #[cold]
-pub fn run_atomically(cpu: &mut Cpu, instruction: &Instruction, apply: Apply) -> Step {
+pub fn run_atomically(cpu: &mut SlowPath, instruction: &Instruction, apply: Apply) -> Step {
     fence(Ordering::SeqCst);
     let address = address(cpu, instruction).bits;
     if !cpu.memory.shared_file_at(address).is_some_and(|file| file.is_public()) {
@@ -31,9 +23,9 @@ pub fn run_atomically(cpu: &mut Cpu, instruction: &Instruction, apply: Apply) ->
     let cached = std::mem::replace(&mut cpu.ranges, empty);
     let before = cpu.registers.clone();
     let step = loop {
-        cpu.exchange = Some(Exchange::default());
+        cpu.memory.begin_exchange();
         let step = apply(cpu, instruction);
-        if !cpu.exchange.take().is_some_and(|exchange| exchange.has_failed) {
+        if cpu.memory.end_exchange() {
             break step;
         }
         cpu.registers.clone_from(&before);

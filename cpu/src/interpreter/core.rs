@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::Decoded;
-use super::atomic::{Exchange, run_atomically};
+use super::atomic::run_atomically;
 use super::chain::Chain;
 use super::draft::Draft;
 use super::executor::Executor;
-use crate::instruction::{Instruction, Level, Mnemonic, Place};
-use crate::memory::{CachedRange, RangeCache, is_canonical, store_once};
+use crate::memory::{CachedRange, RangeCache, store_once};
 use crate::observer::Recorder;
-use crate::ops::{Interrupted, Step};
-use crate::rare::x87;
-use crate::{Access, AddressSpace, BranchKind, Fault, Register, Registers, Stop, TurnKind, Violation};
+use crate::x86::instruction::{Instruction, Level};
+use crate::x86::ops::{Interrupted, Step};
+use crate::x86::semantics::rare::x87;
+use crate::{Access, AddressSpace, BranchKind, Fault, Registers, Stop, TurnKind};
 
 /// Why running code returns to the processor's outer loop.
 #[derive(Debug)]
@@ -44,9 +44,7 @@ pub struct Core {
     /// No block holds an instruction at one of these addresses. A new set is a new allocation.
     pub breakpoints: Rc<BTreeSet<u64>>,
     pub recorder: Recorder,
-    /// Set while a locked instruction works on memory that other programs use.
-    pub exchange: Option<Exchange>,
-    /// An empty cache, which stands in for `ranges` meanwhile.
+    /// An empty cache, which stands in for `ranges` during a locked instruction.
     pub spare_ranges: Option<RangeCache>,
 }
 
@@ -65,7 +63,6 @@ impl Core {
             ranges: RangeCache::default(),
             breakpoints: Rc::default(),
             recorder: Recorder::default(),
-            exchange: None,
             spare_ranges: None,
         }
     }
@@ -138,7 +135,7 @@ impl Core {
             self.recorder.cancel_instruction();
         }
         if let Some(Pause::Stop(Stop::Fault(fault))) = &mut self.pause {
-            refine(fault, instruction);
+            fault.refine(instruction);
         }
         false
     }
@@ -156,7 +153,7 @@ impl Core {
 
     /// Where the bytes are on the host, if they may be accessed there without any more bookkeeping.
     pub fn direct(&mut self, address: u64, size: usize, access: Access) -> Option<CachedRange> {
-        if self.exchange.is_some() {
+        if self.memory.is_exchanging() {
             return None;
         }
         let ranges = if self.recorder.is_on { &mut self.recorder.ranges } else { &mut self.ranges };
@@ -187,10 +184,7 @@ impl Core {
         if !self.stepping && self.must_run_alone(address, size, Access::Read) {
             return self.pause(Pause::Uncached);
         }
-        self.memory.note_access(address, size, Access::Read);
-        self.memory.load(address, buffer).or_else(|fault| self.fault(fault))?;
-        self.exchange.iter_mut().for_each(|exchange| exchange.loaded.extend(&*buffer));
-        Ok(())
+        self.memory.load_watched(address, buffer).or_else(|fault| self.fault(fault))
     }
 
     /// Writes at most a page: all of it, or nothing.
@@ -205,12 +199,7 @@ impl Core {
         if !self.stepping && self.must_run_alone(address, bytes.len() as u64, Access::Write) {
             return self.pause(Pause::Uncached);
         }
-        let written = match &mut self.exchange {
-            Some(Exchange { loaded, has_failed }) if loaded.len() == bytes.len() => {
-                self.memory.compare_and_swap(address, loaded, bytes).map(|is_swapped| *has_failed = !is_swapped)
-            }
-            _ => self.memory.write(address, bytes),
-        };
+        let written = self.memory.write(address, bytes);
         self.catch_up_ranges();
         written.or_else(|fault| self.fault(fault))
     }
@@ -221,22 +210,4 @@ impl Core {
         let changes_code = access == Access::Write && self.memory.holds_watched_code(address, size);
         changes_code || self.memory.touch_by(address, size, access).is_some() || self.memory.is_recorded(address, size)
     }
-}
-
-/// An address that is not canonical never gets as far as the page tables.
-fn refine(fault: &mut Fault, instruction: &Instruction) {
-    use Mnemonic::*;
-    let &mut Fault::Memory(crate::MemoryFault { address, access, .. }) = fault else { return };
-    if is_canonical(address) {
-        return;
-    }
-    let has_memory_operand =
-        instruction.operands.iter().any(|operand| matches!(operand.place, Place::Memory | Place::FarPointer));
-    let through_stack = match (instruction.mnemonic, access) {
-        (Push | Call, Access::Write) | (Pop, Access::Read) => true,
-        (Ret | Retf | Iret | Iretd | Iretq | Leave | Enter | Pushf | Pushfq | Popf | Popfq, _) => true,
-        _ => has_memory_operand && matches!(instruction.memory.base, Register::Rsp | Register::Rbp),
-    };
-    *fault =
-        if through_stack { Fault::StackSegment(address) } else { Fault::Protection(Violation::NotCanonical(address)) };
 }

@@ -2,7 +2,7 @@
 
 use super::handlers::Quick;
 use super::{Core, Decoded};
-use crate::instruction::{Decoder, MAX_LENGTH};
+use crate::x86::instruction::{Decoder, MAX_LENGTH};
 use crate::{Fault, Violation};
 
 /// No block has more bytes than this.

@@ -1,23 +1,24 @@
-//! The interpreter's side of [`Machine`]: each operation simply happens.
+//! The interpreter as a [`Cpu`]: flags are lazy, and memory is reached through cached ranges.
 
 use std::ops::{Deref, DerefMut};
 
-use super::Core;
-use crate::float::exception;
-use crate::float::sse::{self, Operation};
-use crate::instruction::{Operand, Place};
-use crate::memory::is_canonical;
-use crate::ops::{Condition, FlagUpdate, Helper, Int, Interrupted, Machine, Step, Width};
-use crate::{Access, Fault, Register, Violation};
+use super::{Core, Pause};
+use crate::x86::Cpu;
+use crate::x86::float::exception;
+use crate::x86::float::sse::{self, Operation};
+use crate::x86::instruction::Instruction;
+use crate::x86::ops::{Condition, FlagUpdate, Int, Interrupted, Step};
+use crate::x86::semantics::rare::strings::Kind;
+use crate::{Access, Level, Registers, Stop};
 
-/// A `HASTY` executor gives up wherever it would have to call out, so that its handlers need no stack
-/// frame. Nothing has changed at that point, and the instruction starts again with a thorough one.
-pub struct Executor<'a, const HASTY: bool>(pub &'a mut Core);
+/// A `FAST_PATH` executor gives up wherever it would have to call out, so that its handlers need no stack frame.
+/// Nothing has changed at that point, and the instruction starts again on the slow path.
+pub struct Executor<'a, const FAST_PATH: bool>(pub &'a mut Core);
 
 /// The executor that can do everything.
-pub type Cpu<'a> = Executor<'a, false>;
+pub type SlowPath<'a> = Executor<'a, false>;
 
-impl<const HASTY: bool> Deref for Executor<'_, HASTY> {
+impl<const FAST_PATH: bool> Deref for Executor<'_, FAST_PATH> {
     type Target = Core;
 
     #[inline(always)]
@@ -26,20 +27,71 @@ impl<const HASTY: bool> Deref for Executor<'_, HASTY> {
     }
 }
 
-impl<const HASTY: bool> DerefMut for Executor<'_, HASTY> {
+impl<const FAST_PATH: bool> DerefMut for Executor<'_, FAST_PATH> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut Core {
         self.0
     }
 }
 
-impl<const HASTY: bool> Executor<'_, HASTY> {
+impl<const FAST_PATH: bool> Cpu for Executor<'_, FAST_PATH> {
     #[inline(always)]
-    pub fn load_bytes<const N: usize>(&mut self, address: u64, intent: Access) -> Step<[u8; N]> {
+    fn registers(&mut self) -> &mut Registers {
+        &mut self.0.registers
+    }
+
+    fn level(&self) -> Level {
+        self.0.level
+    }
+
+    fn clock(&self) -> u64 {
+        // An instruction that asks ends its block, so it is the last that has been paid for.
+        self.final_clock.wrapping_sub(self.budget as u64 + 1)
+    }
+
+    #[inline(always)]
+    fn raised(&mut self) -> &mut u8 {
+        &mut self.0.raised
+    }
+
+    #[inline(always)]
+    fn read(&mut self, address: u64, buffer: &mut [u8], intent: Access) -> Step {
+        if FAST_PATH { Err(Interrupted) } else { self.0.read(address, buffer, intent) }
+    }
+
+    #[inline(always)]
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Step {
+        if FAST_PATH { Err(Interrupted) } else { self.0.write(address, bytes) }
+    }
+
+    fn check(&mut self, address: u64, size: usize, access: Access) -> Step {
+        self.0.check(address, size, access)
+    }
+
+    #[inline(always)]
+    fn holds(&mut self, condition: Condition) -> Int<u64> {
+        self.0.registers.flags.condition(condition)
+    }
+
+    #[inline(always)]
+    fn change_flags(&mut self, update: FlagUpdate<u64>) {
+        self.0.registers.flags.update(update);
+    }
+
+    #[inline(always)]
+    fn stop<T>(&mut self, stop: Stop) -> Step<T> {
+        if FAST_PATH { Err(Interrupted) } else { self.pause(Pause::Stop(stop)) }
+    }
+
+    fn stopped(&self) -> Option<&Stop> {
+        if let Some(Pause::Stop(stop)) = &self.0.pause { Some(stop) } else { None }
+    }
+
+    #[inline(always)]
+    fn load_bytes<const N: usize>(&mut self, address: u64, intent: Access) -> Step<[u8; N]> {
         match self.ranges.host::<N>(address, intent) {
             // SAFETY: cached ranges follow the current mappings, and this one holds all the bytes.
             Some(host) => Ok(unsafe { host.read() }),
-            None if HASTY => Err(Interrupted),
             None => {
                 let mut bytes = [0; N];
                 self.read(address, &mut bytes, intent).map(|()| bytes)
@@ -48,201 +100,49 @@ impl<const HASTY: bool> Executor<'_, HASTY> {
     }
 
     #[inline(always)]
-    pub fn store_bytes<const N: usize>(&mut self, address: u64, bytes: [u8; N]) -> Step {
+    fn load_if_cached<const N: usize>(&mut self, address: u64) -> Option<[u8; N]> {
+        Executor::<true>(self.0).load_bytes(address, Access::Read).ok()
+    }
+
+    #[inline(always)]
+    fn store_bytes<const N: usize>(&mut self, address: u64, bytes: [u8; N]) -> Step {
         match self.ranges.host(address, Access::Write) {
             // SAFETY: as in `load_bytes`.
             Some(host) => unsafe { host.write(bytes) },
-            None if HASTY => return Err(Interrupted),
             None => self.write(address, &bytes)?,
         }
         Ok(())
     }
-}
-
-impl<const HASTY: bool> Machine for Executor<'_, HASTY> {
-    type Bits = u64;
-    type Vector = u128;
 
     #[inline(always)]
-    fn constant(&self, width: Width, value: u64) -> Int<u64> {
-        Int { bits: value & width.mask(), width }
-    }
-
-    #[inline(always)]
-    fn vector_constant(&self, value: u128) -> u128 {
-        value
-    }
-
-    #[inline(always)]
-    fn vector_from(&self, value: Int<u64>) -> u128 {
-        value.bits.into()
-    }
-
-    #[inline(always)]
-    fn register(&mut self, register: Register) -> Int<u64> {
-        self.constant(Width::Qword, self.registers[register])
-    }
-
-    #[inline(always)]
-    fn set_register(&mut self, register: Register, value: Int<u64>) {
-        self.registers[register] = value.bits;
-    }
-
-    #[inline(always)]
-    fn vector_register(&mut self, operand: Operand, half: usize) -> u128 {
-        match operand.place {
-            Place::Mmx => (self.registers.x87.physical[operand.number() % 8] as u64).into(),
-            _ => self.registers.vector[operand.number()][half],
+    fn evaluate_float(&mut self, operation: Operation, inputs: [u128; 3]) -> u128 {
+        let mxcsr = self.0.registers.mxcsr;
+        if !FAST_PATH {
+            return operation.evaluate(inputs, mxcsr, &mut self.0.raised);
         }
-    }
-
-    #[inline(always)]
-    fn set_vector_register(&mut self, operand: Operand, half: usize, value: u128) {
-        match operand.place {
-            // An MMX register is the significand of an x87 register, whose exponent becomes all ones.
-            Place::Mmx => self.registers.x87.physical[operand.number() % 8] = 0xffff << 64 | u128::from(value as u64),
-            _ => self.registers.vector[operand.number()][half] = value,
-        }
-    }
-
-    fn mxcsr(&mut self) -> Int<u64> {
-        self.constant(Width::Dword, self.registers.mxcsr.into())
-    }
-
-    #[inline(always)]
-    fn condition(&mut self, condition: Condition) -> Int<u64> {
-        self.registers.flags.condition(condition)
-    }
-
-    #[inline(always)]
-    fn update_flags(&mut self, update: FlagUpdate<u64>) {
-        self.registers.flags.update(update);
-    }
-
-    #[inline(always)]
-    fn update_flags_if(&mut self, condition: Int<u64>, update: FlagUpdate<u64>) {
-        if condition.bits != 0 {
-            self.update_flags(update);
-        }
-    }
-
-    #[inline(always)]
-    fn load(&mut self, address: Int<u64>, width: Width, intent: Access) -> Step<Int<u64>> {
-        let bits = match width {
-            Width::Byte => u8::from_le_bytes(self.load_bytes(address.bits, intent)?).into(),
-            Width::Word => u16::from_le_bytes(self.load_bytes(address.bits, intent)?).into(),
-            Width::Dword => u32::from_le_bytes(self.load_bytes(address.bits, intent)?).into(),
-            Width::Qword => u64::from_le_bytes(self.load_bytes(address.bits, intent)?),
-        };
-        Ok(Int { bits, width })
-    }
-
-    #[inline(always)]
-    fn store(&mut self, address: Int<u64>, value: Int<u64>) -> Step {
-        match value.width {
-            Width::Byte => self.store_bytes(address.bits, (value.bits as u8).to_le_bytes()),
-            Width::Word => self.store_bytes(address.bits, (value.bits as u16).to_le_bytes()),
-            Width::Dword => self.store_bytes(address.bits, (value.bits as u32).to_le_bytes()),
-            Width::Qword => self.store_bytes(address.bits, value.bits.to_le_bytes()),
-        }
-    }
-
-    #[inline(always)]
-    fn load_vector(&mut self, address: Int<u64>, wide: bool) -> Step<[u128; 2]> {
-        match wide {
-            true => self.load_bytes::<32>(address.bits, Access::Read).map(bytemuck::cast),
-            false => self.load_bytes(address.bits, Access::Read).map(|bytes| [u128::from_le_bytes(bytes); 2]),
-        }
-    }
-
-    #[inline(always)]
-    fn store_vector(&mut self, address: Int<u64>, wide: bool, value: [u128; 2]) -> Step {
-        match wide {
-            true => self.store_bytes::<32>(address.bits, bytemuck::cast(value)),
-            false => self.store_bytes(address.bits, value[0].to_le_bytes()),
-        }
-    }
-
-    #[inline(always)]
-    fn require(&mut self, condition: Int<u64>, detail: Int<u64>, fault: fn(u64) -> Fault) -> Step {
-        match condition.bits {
-            0 if HASTY => Err(Interrupted),
-            0 => self.fault(fault(detail.bits)),
-            _ => Ok(()),
-        }
-    }
-
-    #[inline(always)]
-    fn require_canonical(&mut self, target: Int<u64>) -> Step {
-        self.require(target.like(is_canonical(target.bits).into()), target, |at| {
-            Fault::Protection(Violation::NotCanonical(at))
-        })
-    }
-
-    fn require_writable(&mut self, address: Int<u64>, size: usize) -> Step {
-        if self.direct(address.bits, size, Access::Write).is_some() {
-            Ok(())
-        } else {
-            self.check(address.bits, size, Access::Write)
-        }
-    }
-
-    #[inline(always)]
-    fn divide(&mut self, signed: bool, high: Int<u64>, low: Int<u64>, divisor: Int<u64>) -> Step<Int<u64>> {
-        let quotient = quotient(signed, high.bits, low.bits, divisor.bits);
-        self.require(low.like(quotient.is_some().into()), low, |_| Fault::Divide)?;
-        Ok(low.like(quotient.unwrap_or(0)))
-    }
-
-    #[inline(always)]
-    fn float(&mut self, operation: Operation, inputs: [u128; 3]) -> u128 {
-        if !HASTY {
-            return operation.evaluate(inputs, self.0.registers.mxcsr, &mut self.0.raised);
-        }
-        operation.on_host(inputs, self.registers.mxcsr).unwrap_or_else(|| {
-            self.raised = exception::ALL;
+        operation.on_host(inputs, mxcsr).unwrap_or_else(|| {
+            self.0.raised = exception::ALL;
             0
         })
     }
 
     #[inline(always)]
-    fn compute(&mut self, helper: Helper, state: u128, operand: u128) -> u128 {
-        let mut state = state.to_le_bytes();
-        helper(&mut state, &operand.to_le_bytes());
-        u128::from_le_bytes(state)
+    fn record_exceptions(&mut self, raised: u8) -> bool {
+        FAST_PATH || sse::record(&mut self.0.registers.mxcsr, raised)
     }
 
     #[inline(always)]
-    fn finish_float(&mut self) -> Step {
-        match std::mem::take(&mut self.raised) {
-            0 => Ok(()),
-            _ if HASTY => Err(Interrupted),
-            raised if sse::record(&mut self.registers.mxcsr, raised) => self.fault(Fault::SimdFloat),
-            _ => Ok(()),
-        }
+    fn take_branch(&mut self, target: u64) {
+        self.0.registers.rip = target;
+        self.chain.has_jumped = true;
     }
 
     #[inline(always)]
-    fn jump(&mut self, target: Int<u64>) {
-        self.registers.rip = target.bits;
+    fn repeat_string(&mut self, i: &Instruction, kind: Kind) -> Step {
+        super::strings::repeat(&mut Executor(self.0), i, kind)
     }
 
-    #[inline(always)]
-    fn jump_if(&mut self, condition: Int<u64>, target: u64) {
-        if condition.bits != 0 {
-            (self.registers.rip, self.chain.has_jumped) = (target, true);
-        }
-    }
-}
-
-/// `high:low / divisor`, if that fits 64 bits.
-#[inline(always)]
-pub fn quotient(signed: bool, high: u64, low: u64, divisor: u64) -> Option<u64> {
-    let dividend = u128::from(high) << 64 | u128::from(low);
-    match (signed, i64::try_from(dividend as i128)) {
-        (false, _) if high == 0 => low.checked_div(divisor),
-        (false, _) => dividend.checked_div(divisor.into())?.try_into().ok(),
-        (true, Ok(small)) => Some(small.checked_div(divisor as i64)? as u64),
-        (true, Err(_)) => Some(i64::try_from((dividend as i128).checked_div((divisor as i64).into())?).ok()? as u64),
+    fn note_trap_flag(&mut self) -> Step {
+        self.pause(Pause::Check)
     }
 }

@@ -4,10 +4,10 @@
 //! shared semantics make about them. Only the rest is stored, as a [`Brief`].
 
 use crate::Register;
-use crate::instruction::Place::{Absent, Immediate, Memory, Vector};
-use crate::instruction::{Address, Instruction, Mnemonic, Operand, Place};
-use crate::ops::{Condition, Width};
-use crate::semantics::Forms;
+use crate::x86::instruction::Place::{Absent, Immediate, Memory, Vector};
+use crate::x86::instruction::{Address, Instruction, Mnemonic, Operand, Place};
+use crate::x86::ops::{Condition, Width};
+use crate::x86::semantics::Forms;
 
 /// What is known of an instruction. Its address, if any, is one that [`flat_address`] accepts.
 #[derive(Clone, Copy)]

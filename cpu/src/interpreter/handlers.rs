@@ -4,18 +4,18 @@ use std::marker::PhantomData;
 
 use super::Core;
 use super::chain::leave;
-use super::executor::{Cpu, Executor};
+use super::executor::{Executor, SlowPath};
 use super::forms::Form;
 use super::pairs::Roles;
 use super::threaded::{Block, Code, Cursor, Handler};
-use crate::instruction::Instruction;
-use crate::ops::Step;
-use crate::rare::{self, Rare};
-use crate::semantics::{self, Forms, Meaning, Tier, rows};
+use crate::x86::instruction::Instruction;
+use crate::x86::ops::Step;
+use crate::x86::semantics::rare::{self, Rare};
+use crate::x86::semantics::{self, Forms, Meaning, Tier, rows};
 use crate::{BranchKind, Register};
 
 /// Does what an instruction means, whatever its form and whatever happens.
-pub type Apply = fn(&mut Cpu, &Instruction) -> Step;
+pub type Apply = fn(&mut SlowPath, &Instruction) -> Step;
 
 /// An instruction that is ready to run.
 #[derive(Clone, Copy)]
@@ -35,7 +35,7 @@ pub struct Quick {
 
 impl Decoded {
     pub const BLANK: Decoded =
-        Decoded { instruction: Instruction::BLANK, apply: thorough::<rows::Nop>, is_common: true };
+        Decoded { instruction: Instruction::BLANK, apply: slow_path::<rows::Nop>, is_common: true };
 
     /// Finds the meaning of its instruction, and perhaps a handler for it. `None` if nothing implements it.
     #[inline]
@@ -71,12 +71,12 @@ impl Tier for Handlers {
                     } else {
                         Special::<R, $n, true>::run
                     };
-                    return (thorough::<R>, Some(Quick { handler, roles }));
+                    return (slow_path::<R>, Some(Quick { handler, roles }));
                 }
             )*};
         }
         try_forms!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
-        (thorough::<R>, None)
+        (slow_path::<R>, None)
     }
 }
 
@@ -84,12 +84,12 @@ impl rare::Tier for Handlers {
     type Output = Apply;
 
     fn accept<R: Rare>(self) -> Apply {
-        R::apply
+        |cpu, i| R::apply(cpu, i)
     }
 }
 
 #[inline(never)]
-fn thorough<R: Meaning>(cpu: &mut Cpu, i: &Instruction) -> Step {
+fn slow_path<R: Meaning>(cpu: &mut SlowPath, i: &Instruction) -> Step {
     R::apply(cpu, i)
 }
 
@@ -176,7 +176,7 @@ fn start_again<'a, R: Meaning, const N: usize>(
     block: &'a Block,
     code: &'a Code,
 ) -> &'a Block {
-    let has_completed = complete(core, op, block, const { &Special::<R, N, true>::FORM }, thorough::<R>);
+    let has_completed = complete(core, op, block, const { &Special::<R, N, true>::FORM }, slow_path::<R>);
     if has_completed { Special::<R, N, true>::go_on(core, op, block, code) } else { block }
 }
 

@@ -9,6 +9,7 @@ mod executor;
 mod forms;
 mod handlers;
 mod pairs;
+mod strings;
 mod threaded;
 
 use std::rc::{Rc, Weak};
@@ -16,7 +17,6 @@ use std::rc::{Rc, Weak};
 pub use self::core::{Core, Pause};
 pub use blocks::BlockCache;
 pub use chain::SAMPLE_PERIOD;
-pub use executor::{Cpu, Executor, quotient};
 pub use handlers::Decoded;
 pub use threaded::{Block, BlockId};
 

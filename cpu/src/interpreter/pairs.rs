@@ -8,9 +8,9 @@ use super::Core;
 use super::forms::Form;
 use super::handlers::{Special, Specialised};
 use super::threaded::{Block, Code, Cursor, Handler};
-use crate::instruction::Place::{self, Immediate as I, Memory as M, Memory as X};
-use crate::ops::Condition;
-use crate::semantics::{Meaning, rows};
+use crate::x86::instruction::Place::{self, Immediate as I, Memory as M, Memory as X};
+use crate::x86::ops::Condition;
+use crate::x86::semantics::{Meaning, rows};
 
 const R: Place = Place::Register;
 

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use super::region::Floats;
 use super::{Context, PAUSED};
-use crate::float::sse::{self, Operation};
-use crate::interpreter::{BlockId, Decoded, Pause, quotient};
+use crate::interpreter::{BlockId, Decoded, Pause};
 use crate::memory::CachedRange;
-use crate::ops::Condition;
+use crate::x86::float::sse::{self, Operation};
+use crate::x86::ops::Condition;
+use crate::x86::quotient;
 use crate::{ADDRESS_LIMIT, Access};
 
 /// A check that misses this often is compiled differently the next time.

@@ -42,20 +42,7 @@ impl AddressSpace {
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), MemoryFault> {
         self.check(address, bytes.len() as u64, Access::Write)?;
         self.note_access(address, bytes.len() as u64, Access::Write);
-        self.copy_in(address, bytes, SharedFile::store)
-    }
-
-    /// Like [`write`](Self::write), but returns false instead if another program on the host has changed the `expected`
-    /// bytes, which the guest has just loaded.
-    pub fn compare_and_swap(&mut self, address: u64, expected: &[u8], bytes: &[u8]) -> Result<bool, MemoryFault> {
-        let size = bytes.len() as u64;
-        self.check(address, size, Access::Write)?;
-        let region = self.region_at(address).filter(|region| size <= region.end - address);
-        let offset = region.and_then(|region| Some(region.offset? + (address - region.start)));
-        let file = self.shared_file_at(address).filter(|file| file.pages().is_writable());
-        let (Some(file), Some(offset)) = (file, offset) else { return self.write(address, bytes).and(Ok(true)) };
-        self.note_access(address, size, Access::Write);
-        Ok(file.compare_and_swap(offset, expected, bytes))
+        if self.store_exchanging(address, bytes) { Ok(()) } else { self.copy_in(address, bytes, SharedFile::store) }
     }
 
     /// Reads mapped pages whatever their rights, as a debugger does.
@@ -96,10 +83,16 @@ impl AddressSpace {
             // SAFETY: the bytes lie in the window. Nothing changes it while the one thread decodes them.
             return (unsafe { std::slice::from_raw_parts(window.pointer(address), size) }, None);
         }
-        let fault = self.check(address, size as u64, Access::Execute).err();
-        spare.resize(fault.map_or(size, |fault| (fault.address - address) as usize), 0);
-        self.copy_out(address, spare, Backing::read);
+        let fault = self.fetch_into(address, size, spare);
         (spare, fault)
+    }
+
+    /// The same, always by a copy.
+    pub(crate) fn fetch_into(&self, address: u64, size: usize, bytes: &mut Vec<u8>) -> Option<MemoryFault> {
+        let fault = self.check(address, size as u64, Access::Execute).err();
+        bytes.resize(fault.map_or(size, |fault| (fault.address - address) as usize), 0);
+        self.copy_out(address, bytes, Backing::read);
+        fault
     }
 
     /// Arranges that changing the instructions in `code` is recorded in `code_changes`. Returns false

@@ -7,6 +7,7 @@ mod access;
 mod backing;
 mod change_log;
 mod code_history;
+mod exchange;
 mod files;
 mod host_pages;
 mod lazy_box;

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use super::backing::{Backing, Pages, SharedCopies, SharedMemory};
 use super::change_log::ChangeLog;
 use super::code_history::{Code, CodeHistory};
+use super::exchange::Exchange;
 use super::host_pages::HostPages;
 use super::region::{HUGE_SIZES, Region, overlap};
 use super::{ADDRESS_LIMIT, FileBytes, MapError, PAGE_SIZE, Rights, Touch, Watch, page_of};
@@ -71,6 +72,7 @@ pub struct AddressSpace {
     pub(crate) revocations: ChangeLog,
     /// Whether it has ever shared a writable file with other programs, so that locked instructions need care.
     pub(crate) has_public_file: bool,
+    pub(super) exchange: Option<Exchange>,
     pub(super) watches: Vec<Watch>,
     pub(super) touch: Option<Touch>,
 }

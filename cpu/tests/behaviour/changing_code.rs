@@ -14,7 +14,7 @@ fn adder(amount: u8) -> [u8; 5] {
 }
 
 /// Calls the function `rcx` times, directly and through a register. Then stores `dl` at `rbx` and calls it again.
-fn callers() -> [Guest; 3] {
+fn callers() -> [Guest; 4] {
     guests(|a| {
         a.call(FUNCTION)?;
         a.mov(esi, FUNCTION as u32)?;

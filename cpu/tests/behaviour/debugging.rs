@@ -8,7 +8,7 @@ use crate::guest::{CODE, DATA, Guest, HOT, guests};
 const TURN: u64 = 6;
 
 /// Adds each of `rcx` bytes from `rsi` on, modulo 256, to the byte at `rdi` plus the same offset.
-fn adders() -> [Guest; 3] {
+fn adders() -> [Guest; 4] {
     let mut guests = guests(|a| {
         let mut again = a.create_label();
         a.set_label(&mut again)?;

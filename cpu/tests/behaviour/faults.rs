@@ -7,7 +7,7 @@ use mini64_cpu::{Access, Engine, Fault, Level, PAGE_SIZE, Processor, Rights, Run
 use crate::guest::*;
 
 /// Pushes, and adds one to the word at `rbx`, `rcx` times. It has been run until it is hot.
-fn hot_counters() -> [Guest; 3] {
+fn hot_counters() -> [Guest; 4] {
     let mut guests = guests(|a| {
         let mut again = a.create_label();
         a.set_label(&mut again)?;

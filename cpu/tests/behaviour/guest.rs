@@ -30,9 +30,9 @@ pub fn assemble(address: u64, write: impl FnOnce(&mut CodeAssembler) -> Result<(
 }
 
 /// The same program on each engine.
-pub fn guests(write: impl FnOnce(&mut CodeAssembler) -> Result<(), IcedError>) -> [Guest; 3] {
+pub fn guests(write: impl FnOnce(&mut CodeAssembler) -> Result<(), IcedError>) -> [Guest; 4] {
     let code = assemble(CODE, write);
-    [Engine::Interpreter, Engine::Jit, Engine::Auto].map(|engine| {
+    [Engine::Interpreter, Engine::Jit, Engine::Auto, Engine::Reference].map(|engine| {
         let mut guest =
             Guest { processor: Processor::new(engine), registers: Registers::default(), memory: AddressSpace::new() };
         guest.map_code(CODE, &code);

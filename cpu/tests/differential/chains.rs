@@ -66,7 +66,7 @@ fn vector(is_double: bool, is_small: bool, random: &mut Random) -> u128 {
 fn the_tiers_agree_as_numbers_leave_the_usual_range() {
     const DEFAULT_AND_INEXACT: u32 = 0x1fa0;
     const OVERFLOW_OR_UNDERFLOW: u32 = 0x18;
-    let mut machines = [Engine::Interpreter, Engine::Jit].map(Emulated::new);
+    let mut machines = [Engine::Reference, Engine::Jit].map(Emulated::new);
     let mut out_of_range = 0;
     for seed in 0..PROGRAMS * crate::rounds() {
         let (mut random, is_double) = (Random(seed), seed % 2 == 0);

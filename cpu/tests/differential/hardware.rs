@@ -18,15 +18,15 @@ fn results_match_the_host_processor() {
     let Some(mut native) = Native::new() else {
         return eprintln!("skipped: the host's processor lacks part of x86-64-v3");
     };
-    let mut interpreter = Emulated::new(Engine::Interpreter);
+    let mut reference = Emulated::new(Engine::Reference);
     let (mut failures, mut record, mut count) = (BTreeMap::new(), String::new(), 0);
     for (code, instances) in cases(crate::rounds()).filter(|(code, _)| !cannot_run_natively(*code)) {
         let mut results = Vec::new();
         for (encoded, states) in instances {
             native.load(&encoded.bytes);
-            interpreter.load(&encoded.bytes);
+            reference.load(&encoded.bytes);
             for before in states {
-                let (theirs, ours) = (native.run(before.clone()), interpreter.run(before.clone()));
+                let (theirs, ours) = (native.run(before.clone()), reference.run(before.clone()));
                 let instruction = &encoded.instruction;
                 let [expected, found] =
                     [&theirs, &ours].map(|result| keep_defined(instruction, &before, result.clone()));

@@ -121,7 +121,7 @@ fn restart(state: &mut State, stop: &Stop, random: &mut Random) {
 #[test]
 fn the_tiers_agree_at_every_stop() {
     let themes = themes();
-    let mut machines = [Engine::Interpreter, Engine::Jit, Engine::Auto].map(Emulated::new);
+    let mut machines = [Engine::Reference, Engine::Interpreter, Engine::Jit, Engine::Auto].map(Emulated::new);
     let mut executed = 0;
     for seed in 0..PROGRAMS * crate::rounds() {
         let mut random = Random(seed);

@@ -68,18 +68,19 @@ pub fn fingerprint(code: Code, results: impl Iterator<Item = (State, Ending)>) -
 }
 
 #[test]
-fn every_encoding_is_implemented_and_the_tiers_agree() {
-    let [mut interpreter, mut jit] = [Engine::Interpreter, Engine::Jit].map(Emulated::new);
+fn every_encoding_is_implemented_and_the_engines_agree() {
+    let mut reference = Emulated::new(Engine::Reference);
+    let mut tiers = [Engine::Interpreter, Engine::Jit].map(Emulated::new);
     let mut failures = BTreeMap::new();
     for (code, instances) in cases(crate::rounds()) {
         let mut has_run = matches!(code.mnemonic(), Mnemonic::Ud0 | Mnemonic::Ud1 | Mnemonic::Ud2);
         for (encoded, states) in instances {
-            interpreter.load(&encoded.bytes);
-            jit.load(&encoded.bytes);
+            reference.load(&encoded.bytes);
+            tiers.iter_mut().for_each(|tier| tier.load(&encoded.bytes));
             for before in states {
-                let (expected, found) = (interpreter.run(before.clone()), jit.run(before.clone()));
+                let expected = reference.run(before.clone());
                 has_run |= expected.1 != Ending::Illegal;
-                if found != expected {
+                for found in tiers.iter_mut().map(|tier| tier.run(before.clone())).filter(|found| *found != expected) {
                     failures.entry(code).or_insert_with(|| describe(&encoded, &before, &found, &expected));
                 }
             }
@@ -93,12 +94,12 @@ fn every_encoding_is_implemented_and_the_tiers_agree() {
 
 #[test]
 fn results_match_those_recorded_from_a_real_processor() {
-    let mut interpreter = Emulated::new(Engine::Interpreter);
+    let mut reference = Emulated::new(Engine::Reference);
     let mut failures = BTreeMap::new();
     for (code, instances) in cases(1).filter(|(code, _)| !cannot_run_natively(*code)) {
         let results = instances.into_iter().flat_map(|(encoded, states)| {
-            interpreter.load(&encoded.bytes);
-            let run = |before: State| keep_defined(&encoded.instruction, &before, interpreter.run(before.clone()));
+            reference.load(&encoded.bytes);
+            let run = |before: State| keep_defined(&encoded.instruction, &before, reference.run(before.clone()));
             states.into_iter().map(run).collect::<Vec<_>>()
         });
         let line = fingerprint(code, results);

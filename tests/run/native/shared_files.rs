@@ -72,7 +72,7 @@ fn a_file_that_another_program_cuts_short_faults_in_the_guest() {
 #[test]
 fn atomic_instructions_and_mutexes_hold_against_a_native_program() {
     let folder = build("neighbour.c", "gcc -static -pthread");
-    for engine in ENGINES {
+    for engine in ENGINES.into_iter().chain(["reference"]) {
         finish(Command::new("./guest").arg("prepare").current_dir(&folder), &[]).succeeded();
         let native = Command::new("./guest").arg("count").current_dir(&folder).stdout(Stdio::piped()).spawn().unwrap();
         assert_eq!(run(&folder, &["--engine", engine, "./guest", "count"]).succeeded(), "400000 6000\n", "{engine}");

@@ -7,9 +7,9 @@ use cranelift_codegen::ir::{Type, Value};
 use super::Emitter;
 use super::ir::{emit, integer_type};
 use super::lanes::vector_type;
-use crate::float::Rounding;
-use crate::float::sse::{Kind, Negated, Operation, order_flags};
-use crate::ops::{Lanes, Width};
+use crate::x86::float::Rounding;
+use crate::x86::float::sse::{Kind, Negated, Operation, order_flags};
+use crate::x86::ops::{Lanes, Width};
 
 /// A result from the host, and the conditions under which it is right.
 pub struct Attempt {

@@ -11,7 +11,7 @@ use super::{COLD_SHARE, Emitter};
 use crate::BranchKind;
 use crate::jit::cell::Cell;
 use crate::jit::region::{Node, Position};
-use crate::ops::Int;
+use crate::x86::ops::Int;
 
 /// A side of a branch that is still to be emitted.
 pub struct Fork<'a> {

@@ -12,12 +12,12 @@ use super::Emitter;
 use super::ir::{MEMORY, emit};
 use super::state::Content;
 use super::symbol::Symbol;
-use crate::instruction::Instruction;
 use crate::jit::Context;
 use crate::jit::cell::Cell;
 use crate::jit::sites::Site;
 use crate::observer::ACCESSES_PER_INSTRUCTION;
-use crate::ops::{Int, Width};
+use crate::x86::instruction::Instruction;
+use crate::x86::ops::{Int, Width};
 use crate::{BranchKind, MemoryUse, Turn, TurnKind};
 
 impl<'a> Emitter<'a> {

@@ -19,7 +19,7 @@ use crate::jit::cell::Cell;
 use crate::jit::sites::{Site, interpret_some};
 use crate::jit::stubs::{BUDGET, assistant_signature, region_signature, signature};
 use crate::jit::translations::{JUMP_TABLE_SIZE, JumpEntry};
-use crate::ops::{Comparison, Int, Width};
+use crate::x86::ops::{Comparison, Int, Width};
 
 /// Blocks that all exits of a kind share, since each epilogue is long.
 #[derive(Default)]

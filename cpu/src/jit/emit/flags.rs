@@ -12,8 +12,8 @@ use super::state::Demand;
 use super::symbol::Symbol;
 use crate::jit::Context;
 use crate::jit::sites::Site;
-use crate::ops::{Cause, Condition, Flag, FlagUpdate, Int, Outcome, Width};
-use crate::registers::flags::{Flags, OVERRIDDEN};
+use crate::x86::ops::{Cause, Condition, Flag, FlagUpdate, Int, Outcome, Width};
+use crate::x86::registers::flags::{Flags, OVERRIDDEN};
 
 const FLAGS: usize = offset_of!(Context, interpreter.core.registers.flags);
 

@@ -13,11 +13,11 @@ use super::ir::{emit, integer_type};
 use super::lanes::Vector;
 use super::merges::Needs;
 use super::symbol::Symbol;
-use crate::float::sse::{Kind, Operation, PLAIN_MODE, PLAIN_MODE_MASK};
 use crate::jit::Context;
 use crate::jit::region::Floats;
 use crate::jit::sites::Site;
-use crate::ops::{Condition, Int, Lanes, Machine, Width};
+use crate::x86::float::sse::{Kind, Operation, PLAIN_MODE, PLAIN_MODE_MASK};
+use crate::x86::ops::{Condition, Int, Lanes, Machine, Width};
 
 impl<'a> Emitter<'a> {
     pub fn emit_float(&mut self, operation: Operation, inputs: [Vector<'a>; 3]) -> Vector<'a> {

@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{
 
 use super::symbol::{Symbol, Term};
 use crate::jit::compiler::Host;
-use crate::ops::{Binary, Int, Width};
+use crate::x86::ops::{Binary, Int, Width};
 
 /// `emit!(ir, iadd(a, b))` appends an instruction to the current block. Its arguments may emit too.
 macro_rules! emit {

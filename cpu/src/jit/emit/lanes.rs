@@ -6,7 +6,7 @@ use cranelift_codegen::ir::{ConstantData, Type, Value};
 
 use super::ir::{Ir, emit, integer_type};
 use super::symbol::Symbol;
-use crate::ops::{Binary, Int, Lanes, Lanewise, Width};
+use crate::x86::ops::{Binary, Int, Lanes, Lanewise, Width};
 
 /// A vector that compiled code will compute.
 #[derive(Clone, Copy)]

@@ -9,16 +9,16 @@ use super::ir::{MEMORY, emit};
 use super::lanes::Vector;
 use super::state::Content;
 use super::symbol::Symbol;
-use crate::float::sse::Operation;
-use crate::instruction::Operand;
 use crate::jit::Context;
 use crate::jit::cell::Cell;
 use crate::jit::sites::Site;
 use crate::jit::stubs::signature;
-use crate::ops::{Condition, FlagUpdate, Helper, Machine, Step, Width};
+use crate::x86::float::sse::Operation;
+use crate::x86::instruction::Operand;
+use crate::x86::ops::{Condition, FlagUpdate, Helper, Machine, Step, Width};
 use crate::{ADDRESS_LIMIT, Access, Fault, Register};
 
-type Int<'a> = crate::ops::Int<Symbol<'a>>;
+type Int<'a> = crate::x86::ops::Int<Symbol<'a>>;
 
 impl<'a> Machine for Emitter<'a> {
     type Bits = Symbol<'a>;

@@ -9,8 +9,8 @@ use cranelift_codegen::ir::{Block, InstructionData, Opcode, Type, Value};
 
 use super::Emitter;
 use super::ir::emit;
-use crate::float::Format;
-use crate::float::sse::Kind;
+use crate::x86::float::Format;
+use crate::x86::float::sse::Kind;
 
 /// Each lane of a value is zero, or lies between two powers of two, whose exponents these are.
 #[derive(Clone, Copy)]

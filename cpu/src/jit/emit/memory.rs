@@ -20,7 +20,7 @@ use crate::jit::prefetch::{CAN_PREFETCH, prefetch};
 use crate::jit::sites::{Habit, Lookup, Reach, Site};
 use crate::jit::stubs::signature;
 use crate::memory::{CachedRange, PAGE_TABLE_SIZE, REACHES, TableEntry};
-use crate::ops::Int;
+use crate::x86::ops::Int;
 use crate::{Access, PAGE_SIZE, page_of};
 
 /// A larger displacement is the address of an array, and the register its index.

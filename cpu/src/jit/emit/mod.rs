@@ -31,9 +31,9 @@ use super::region::{Floats, Position, Region};
 use super::sites::Site;
 use super::stubs::region_signature;
 use crate::BranchKind;
-use crate::instruction::{Instruction, Mnemonic};
-use crate::ops::{Int, Step, Width};
-use crate::semantics::{self, Meaning, Tier};
+use crate::x86::instruction::{Instruction, Mnemonic};
+use crate::x86::ops::{Int, Step, Width};
+use crate::x86::semantics::{self, Meaning, Tier};
 
 /// The most instructions that run between two checks of the budget. Every check asks for this many, so that each is as
 /// likely as another to be the one that finds the budget low.

@@ -17,7 +17,7 @@ use super::stack::Stack;
 use super::symbol::{Symbol, Term};
 use crate::Register;
 use crate::jit::cell::{Cell, RegisterSet};
-use crate::ops::{Condition, Int};
+use crate::x86::ops::{Condition, Int};
 
 #[derive(Clone, Copy)]
 pub enum Content<'a> {

@@ -4,7 +4,7 @@ use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{InstructionData, Opcode, Value};
 
 use super::ir::{Ir, emit, integer_type};
-use crate::ops::{Binary, Bits, Comparison, Int, Unary, Width};
+use crate::x86::ops::{Binary, Bits, Comparison, Int, Unary, Width};
 
 /// `value + offset`. Only 64-bit integers have both: that keeps `rsp - 8` and `rbx + 16` recognisable
 /// as neighbours of `rsp` and `rbx`. The value may be a float that has not been needed as bits yet.

@@ -1,8 +1,8 @@
 //! Estimates of how control flows through a region. They shape its code, and never change what that does.
 
 use super::{Node, Region};
-use crate::instruction::{Instruction, Mnemonic, Place};
 use crate::jit::cell::{Cell, RegisterSet};
+use crate::x86::instruction::{Instruction, Mnemonic, Place};
 use crate::{BranchKind, Register};
 
 /// A loop counts as going round at most this often.

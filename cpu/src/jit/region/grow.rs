@@ -5,10 +5,10 @@ use std::collections::BinaryHeap;
 
 use super::{Floats, MAX_COMPARED_TARGETS, Node, Position, Region};
 use crate::BranchKind;
-use crate::float::sse;
-use crate::instruction::Instruction;
 use crate::interpreter::{Block, BlockCache, BlockId, Interpreter};
 use crate::jit::translations::Translations;
+use crate::x86::float::sse;
+use crate::x86::instruction::Instruction;
 
 /// The most instructions in a region. It bounds the time to compile one.
 const MAX_SIZE: usize = 3000;

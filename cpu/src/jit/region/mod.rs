@@ -11,8 +11,8 @@ pub use self::grow::Scope;
 use super::sites::Habit;
 use super::translations::Translations;
 use crate::BranchKind;
-use crate::instruction::Instruction;
 use crate::interpreter::{BlockId, Decoded};
+use crate::x86::instruction::Instruction;
 
 /// An indirect jump with more targets than this goes through the switch.
 const MAX_COMPARED_TARGETS: usize = 2;
