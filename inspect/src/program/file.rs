@@ -10,7 +10,7 @@ use object::read::elf::ProgramHeader;
 use object::{Object, ObjectSection, elf};
 
 use super::symbols::{Symbol, Symbols};
-use super::{Origin, library};
+use super::{Origin, debug_file, library};
 use crate::dwarf::{Dwarf, Entry};
 use crate::ranges::{Ranges, span};
 use crate::stack::CallFrames;
@@ -61,7 +61,12 @@ pub struct Section {
 
 impl ElfFile {
     /// `read` gives the guest's other files.
-    pub fn parse(path: Rc<str>, bytes: Bytes, read: impl FnMut(&str) -> Option<Bytes>) -> Option<ElfFile> {
+    pub fn parse(
+        path: Rc<str>,
+        bytes: Bytes,
+        read: impl FnMut(&str) -> Option<Bytes>,
+        warnings: &mut Vec<String>,
+    ) -> Option<ElfFile> {
         let elf = Elf::parse(&*bytes).ok()?;
         let endian = elf.endian();
         let headers = |kind| elf.elf_program_headers().iter().filter(move |header| header.p_type(endian) == kind);
@@ -91,7 +96,7 @@ impl ElfFile {
                 .and_then(|tls| tls.p_memsz(endian).checked_next_multiple_of(tls.p_align(endian).max(1)))
                 .unwrap_or(0),
             is_dynamic: headers(elf::PT_INTERP).next().is_some(),
-            debug_file: if is_library { None } else { find_debug_file(&elf, &path, read) },
+            debug_file: if is_library { None } else { debug_file::find(&elf, &path, read, warnings) },
             entry: elf.entry(),
             origins: Ranges::default(),
             users_symbols: OnceCell::new(),
@@ -145,23 +150,4 @@ impl ElfFile {
     pub fn call_frames(&self) -> &CallFrames {
         self.call_frames.get_or_init(|| CallFrames::parse(&self.elf(), &self.bytes))
     }
-}
-
-/// Looks where gdb does: by build id, and then by the name that `objcopy --add-gnu-debuglink` left.
-fn find_debug_file(elf: &Elf, path: &str, read: impl FnMut(&str) -> Option<Bytes>) -> Option<Bytes> {
-    if elf.has_debug_symbols() {
-        return None;
-    }
-    let id = elf.build_id().ok().flatten();
-    let mut candidates = Vec::new();
-    if let Some([first, rest @ ..]) = id {
-        let rest = String::from_iter(rest.iter().map(|byte| format!("{byte:02x}")));
-        candidates.push(format!("/usr/lib/debug/.build-id/{first:02x}/{rest}.debug"));
-    }
-    if let (Ok(Some((name, _))), Some((folder, _))) = (elf.gnu_debuglink(), path.rsplit_once('/')) {
-        let name = String::from_utf8_lossy(name);
-        candidates.extend([format!("{folder}/{name}"), format!("{folder}/.debug/{name}")]);
-    }
-    let belongs = |bytes: &Bytes| Elf::parse(&**bytes).is_ok_and(|debug| debug.build_id().ok().flatten() == id);
-    candidates.iter().map(String::as_str).filter_map(read).find(belongs)
 }

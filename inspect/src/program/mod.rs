@@ -1,5 +1,6 @@
 //! What is known about the code in an address space: the executable and each shared object, where they were loaded.
 
+mod debug_file;
 mod file;
 pub(crate) mod library;
 mod place;
@@ -53,6 +54,7 @@ pub struct Program {
     files: FxHashMap<Rc<str>, Option<Rc<ElfFile>>>,
     /// The executable is first.
     modules: Vec<Module>,
+    warnings: Vec<String>,
     sites: RefCell<FxHashMap<u64, Rc<[Site]>>>,
     pub(crate) layouts: RefCell<FxHashMap<u64, Option<Rc<Layout>>>>,
 }
@@ -135,13 +137,19 @@ impl Program {
         let file = self.files.entry(path.clone()).or_insert_with(|| {
             let real = if is_executable { machine.followed_program().as_bytes() } else { path.as_bytes() }.to_vec();
             let bytes = self.linked.take_if(|_| is_first).or_else(|| machine.read_file(&real).ok())?;
-            let mut file = ElfFile::parse(path, bytes, |path| machine.read_file(path.as_bytes()).ok())?;
+            let read = |path: &str| machine.read_file(path.as_bytes()).ok();
+            let mut file = ElfFile::parse(path, bytes, read, &mut self.warnings)?;
             if is_first {
                 file.origins = self.origins.drain(..).filter(|(range, _)| !range.is_empty()).collect();
             }
             Some(Rc::new(file))
         });
         file.clone()
+    }
+
+    /// What the user should know about the files read since the last call, such as that a debug file was refused.
+    pub fn take_warnings(&mut self) -> Vec<Line> {
+        self.warnings.drain(..).map(Line::plain).collect()
     }
 
     /// A file that has been mapped as code, by the guest's path.

@@ -98,6 +98,7 @@ impl Subject {
 
     /// Ends the guest, and says what the user should know of its run.
     fn close(&self, mut session: Session) -> Result<(), Failure> {
+        show_warnings(&mut session);
         let ending = session.history.finish()?;
         let machine = session.history.machine();
         explain::aftermath(machine, &self.words[0].to_string_lossy(), &ending, matches!(ending, Ending::Exited(1..)));
@@ -110,4 +111,9 @@ pub fn explain_crash(session: &mut Session, syntax: Syntax) {
     let lines = session.explain_crash(syntax).into_iter().map(|line| inspect::text::Line::plain("  ").then(line));
     // If standard error is closed there is nobody to tell.
     let _ = style::write(anstream::stderr(), lines);
+    show_warnings(session);
+}
+
+fn show_warnings(session: &mut Session) {
+    session.program.take_warnings().iter().for_each(|warning| super::say(format_args!("warning: {warning}")));
 }

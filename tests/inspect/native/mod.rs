@@ -2,6 +2,7 @@
 
 mod costs;
 mod crashes;
+mod debug_files;
 mod everyday;
 mod frames;
 mod manual;
