@@ -127,6 +127,16 @@ impl Frames {
     }
 }
 
+/// How many bytes of code an FDE covers. The number follows the function's address, and is as wide as that.
+pub fn code_size(fde: &[u8], pointer: &Rela) -> Option<u64> {
+    let fields = fde.get(FUNCTION_POINTER..)?;
+    Some(match pointer.r_type(LE, false) {
+        elf::R_X86_64_64 | elf::R_X86_64_PC64 => u64::from_le_bytes(*fields.as_chunks().0.get(1)?),
+        elf::R_X86_64_16 | elf::R_X86_64_PC16 => u16::from_le_bytes(*fields.as_chunks().0.get(1)?).into(),
+        _ => u32::from_le_bytes(*fields.as_chunks().0.get(1)?).into(),
+    })
+}
+
 fn split(program: &Program, id: SectionId) -> Option<Vec<Record>> {
     /// A guess that saves growing the list.
     const TYPICAL_RECORD_SIZE: usize = 32;
@@ -159,6 +169,10 @@ fn split(program: &Program, id: SectionId) -> Option<Vec<Record>> {
                 let symbol = pointer.r_sym(LE, false) as usize;
                 let is_sound = offset(pointer) == (start + FUNCTION_POINTER) as u64 && symbol < object.symbols.len();
                 let Place::Section(function, _) = object.place(is_sound.then_some(symbol)?) else { continue };
+                // It describes nothing, but an unwinder could find it instead of the next function's, at the same address.
+                if code_size(&section.data[start..end], pointer)? == 0 {
+                    continue;
+                }
                 Some((function, cie))
             }
             _ => continue,

@@ -3,7 +3,7 @@
 //! [`link`], [`link_with_runtime`] and [`link_and_report`] work on bytes, and need neither a file system nor threads.
 //! [`run`] is the `mini64-ld` command.
 //!
-//! To read the source, start at `passes.rs`, which lists the steps of a link. `resolve.rs` decides what goes into the
+//! To read the source, start at `passes.rs`, which lists the steps of a link. `resolve/` decides what goes into the
 //! program, `layout/` where it goes, and `relocate.rs` fills in the addresses.
 
 #[cfg(unix)]
@@ -22,6 +22,7 @@ mod name;
 mod options;
 mod passes;
 mod program;
+mod properties;
 mod relax;
 mod relocatable;
 mod relocate;
@@ -35,10 +36,12 @@ mod write;
 
 #[cfg(unix)]
 pub use command::{Arena, check_arguments, run, run_and_exit};
+pub use diagnose::warnings::WarningOptions;
 pub use dynamic::{DynamicOptions, Interpreter, Symbolic};
 pub use error::{Error, Location, Notes};
 pub use input::is_linkable;
 pub use options::{BuildId, Compression, Focus, Folding, Options, OutputKind, Paging, Questions, Strip, Wrap};
+pub use properties::{PropertyOptions, Severity};
 pub use report::{
     Explanation, Extraction, Map, MapPart, MapSection, Reference, Relocation, Report, Step, StepKind, Term,
 };

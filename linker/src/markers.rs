@@ -115,7 +115,7 @@ fn define_assigned(program: &mut Program, given: &mut HashMap<GlobalId, Symbol>)
         }
     }
     for assignment in script.assignments().filter(|assignment| needed.contains(&assignment.name[..])) {
-        let id = program.intern(Name::new(&assignment.name));
+        let id = program.find(&assignment.name).unwrap_or_else(|| program.intern(Name::of_symbol(&assignment.name).0));
         if matches!(program[id].definition, Some((Source::Object(_), _))) {
             continue;
         }

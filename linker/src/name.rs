@@ -21,17 +21,34 @@ impl<'a> Name<'a> {
         Self { hash: (hash ^ hash >> 32) as u32, bytes }
     }
 
-    /// The name under which a symbol is looked up, from the start of `text` to a zero or the end, and whether it has a
-    /// version. `name@@VERSION` is the default version of `name`, whereas `name@VERSION` is a name of its own.
+    /// A symbol's name, from the start of `text` to a zero or the end, and whether it has a version.
     #[inline]
     pub fn of_symbol(text: &'a [u8]) -> (Self, bool) {
         let (plain, rest) = text.split_at(memchr::memchr2(0, b'@', text).unwrap_or(text.len()));
-        match rest {
-            [b'@', b'@', ..] => (Self::new(plain), true),
-            [b'@', ..] => (Self::new(string_at(text, 0).unwrap_or(text)), true),
-            _ => (Self::new(plain), false),
+        if !rest.starts_with(b"@") {
+            return (Self::new(plain), false);
         }
+        let bytes = until_zero(text);
+        let version = split_version(bytes).1.unwrap_or_default();
+        (Self { hash: Self::new(plain).hash_with(version), bytes }, true)
     }
+
+    /// The hash of this name with a version after it.
+    pub fn hash_with(self, version: &[u8]) -> u32 {
+        self.hash ^ Name::new(version).hash.rotate_left(16)
+    }
+
+    /// Whether `other` names the same symbol. `name@VERSION` and `name@@VERSION` do.
+    #[inline]
+    pub fn means(self, other: &[u8]) -> bool {
+        self.bytes == other || split_version(self.bytes) == split_version(other)
+    }
+}
+
+/// For `name@@VERSION`, the plain name of which it is the default version.
+pub fn default_for(symbol: &[u8]) -> Option<&[u8]> {
+    let (name, suffix) = symbol.split_at(memchr::memchr(b'@', symbol)?);
+    suffix.starts_with(b"@@").then_some(name)
 }
 
 /// Splits `name@VERSION` or `name@@VERSION` into the name and the version.
@@ -76,6 +93,11 @@ pub fn string_at(table: &[u8], offset: u32) -> Option<&[u8]> {
     Some(&rest[..memchr::memchr(0, rest)?])
 }
 
+/// The text before the first zero, if there is one.
+pub fn until_zero(text: &[u8]) -> &[u8] {
+    string_at(text, 0).unwrap_or(text)
+}
+
 /// Text that a terminal shows rather than obeys.
 pub fn printable(bytes: &[u8]) -> String {
     let show = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
@@ -84,10 +106,11 @@ pub fn printable(bytes: &[u8]) -> String {
 
 /// A symbol's name as its programmer wrote it.
 pub fn demangled(symbol: &[u8]) -> String {
+    let (symbol, version) = symbol.split_at(split_version(symbol).0.len());
     let rust = || Some(format!("{:#}", rustc_demangle::try_demangle(str::from_utf8(symbol).ok()?).ok()?));
     // Without the check, a C function called `f` would be read as the type `float`.
     let cpp = || symbol.starts_with(b"_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok())?;
-    printable(rust().or_else(cpp).as_ref().map_or(symbol, String::as_bytes))
+    printable(rust().or_else(cpp).as_ref().map_or(symbol, String::as_bytes)) + &printable(version)
 }
 
 /// The demangled name without parameters: `f` for `f(int)`.

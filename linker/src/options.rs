@@ -2,8 +2,10 @@
 
 use std::num::NonZeroUsize;
 
+use crate::diagnose::warnings::WarningOptions;
 use crate::dynamic::{DynamicOptions, Interpreter};
 use crate::error::Error;
+use crate::properties::PropertyOptions;
 use crate::script::{Order, Script};
 
 /// The size of a page on x86-64: the unit in which memory gets its permissions.
@@ -75,6 +77,10 @@ pub struct Options {
     pub compression: Option<Compression>,
     /// The note by which tools match an executable with its debugging information.
     pub build_id: Option<BuildId>,
+    /// The protections and the processor that the output claims to be for.
+    pub properties: PropertyOptions,
+    /// What to warn of.
+    pub warnings: WarningOptions,
     /// What to report about the link.
     pub questions: Questions,
     /// How many threads to use. By default one for small links and all for large ones. It never changes the output.
@@ -216,6 +222,8 @@ impl Default for Options {
             section_order: Order::AsGiven,
             folding: None,
             compression: None,
+            properties: PropertyOptions::default(),
+            warnings: WarningOptions::default(),
             questions: Questions::default(),
             undefined: Vec::new(),
             wrap: Vec::new(),
@@ -240,8 +248,10 @@ impl Default for Options {
 impl Options {
     /// The options for a static executable that uses the built-in start-up code and tiny C library.
     pub fn with_runtime() -> Self {
+        // Assembly written for a course seldom has the note, and it makes no difference to this linker's output.
+        let warnings = WarningOptions { missing_stack_note: false, ..WarningOptions::default() };
         // The start-up code comes last, too late to ask an archive for `main`, so ask on its behalf.
-        Self { appends_runtime: true, undefined: vec![b"main".into()], eh_frame_hdr: true, ..Self::default() }
+        Self { appends_runtime: true, undefined: vec![b"main".into()], eh_frame_hdr: true, warnings, ..Self::default() }
     }
 
     pub(crate) fn is_shared(&self) -> bool {

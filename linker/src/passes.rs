@@ -1,5 +1,6 @@
 //! A link from start to finish. The passes run one after another, and each only reads what the earlier ones made.
 
+use crate::diagnose::warnings;
 use crate::dynamic::Dynamic;
 use crate::eh_frame::Frames;
 use crate::error::Error;
@@ -65,9 +66,13 @@ fn run<'a, C: Client>(
     // Which objects make up the program, and which definition does each name mean?
     let mut program = resolve::resolve(items, shelf, options, workers)?;
     program.complete(workers)?;
+    report.warnings.append(&mut program.warnings);
     let program = &program;
+    report.warnings.extend(warnings::about_stack(program));
+    report.warnings.extend(warnings::about_dependencies(program));
     report.note_resolution(program);
     if options.is_relocatable() {
+        report.warnings.extend(warnings::about_other_uses(program, &Default::default()));
         let object = relocatable::combine(program)?;
         let sink = client.open(object.len() as u64)?;
         sink.write_at(0, &object)?;
@@ -93,6 +98,7 @@ fn run<'a, C: Client>(
     let contents = Contents { program, claims, live, folded, frames, merged, tables, dynamic, symtab: symtab? };
     let mut layout = Layout::new(&contents)?;
     let entry = layout.entry(&mut report.warnings);
+    report.warnings.extend(warnings::about_segments(&layout));
     report.note_layout(&layout);
 
     // Copy it there, filling in the addresses.

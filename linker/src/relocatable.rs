@@ -123,7 +123,7 @@ impl<'a> Combiner<'a> {
             header = Some(self.homes[id].0);
             entry.st_value.set(LE, value.wrapping_add(self.homes[id].1));
         }
-        let number = self.object.add_symbol(self.program.full_name(symbol.id), entry, header);
+        let number = self.object.add_symbol(self.program.name(symbol.id), entry, header);
         self.symbol_numbers.insert(symbol.id, number);
     }
 
@@ -216,10 +216,15 @@ impl<'a> Combiner<'a> {
 
     fn finish(mut self) -> Vec<u8> {
         let options = self.program.options;
-        let is_executable = options.executable_stack.unwrap_or(self.program.needs_executable_stack);
-        let flags = if is_executable { elf::SHF_EXECINSTR } else { elf::SectionFlags(0) };
-        let form = Form { kind: elf::SHT_PROGBITS, flags, alignment: 1, entry_size: 0 };
-        self.object.add_section((b".note.GNU-stack", form), Vec::new());
+        // If nothing has said what the stack needs, the question stays open for the final link.
+        if self.program.stack_notes.any_present || options.executable_stack.is_some() {
+            let flags = if self.program.has_executable_stack() { elf::SHF_EXECINSTR } else { elf::SectionFlags(0) };
+            let form = Form { kind: elf::SHT_PROGBITS, flags, alignment: 1, entry_size: 0 };
+            self.object.add_section((b".note.GNU-stack", form), Vec::new());
+        }
+        if let Some(note) = self.program.properties.note() {
+            self.object.add_section(Table::Properties.describe(), note);
+        }
         if let Some(id) = &options.build_id {
             let parts = self.object.sections.iter().map(|it| build_id::hash_part(options, 0, &it.section.prepared));
             let note = build_id::final_note(id, &Vec::from_iter(parts));

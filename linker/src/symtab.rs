@@ -96,8 +96,8 @@ fn of_object<'a>(program: &'a Program<'a>, has_address: &PerSection<bool>, id: O
             // A name that starts with `.L` is a label that the compiler made up.
             None if file.symbols.name_starts_with(index, b".L") => continue,
             Some(_) if program.source(symbol.id) != Some((Source::Object(id), index)) => continue,
-            Some(global) if !file.has_versions => file.global_names[global].bytes,
-            _ => file.symbols.name(index),
+            Some(global) => file.global_names[global].bytes,
+            None => file.symbols.name(index),
         };
         blocks.add(Entry { symbol, name, definition: Some(definition) });
     }

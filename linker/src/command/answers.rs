@@ -13,7 +13,7 @@ pub fn give(arguments: &Arguments, report: &mut Report) -> Result<(), Error> {
     let Report { warnings, explanation, map, extractions, lines } = std::mem::take(report);
     let story = explanation.iter().map(ToString::to_string);
     print(&lines.into_iter().map(|line| line + "\n").chain(story).collect::<String>());
-    warnings.iter().for_each(|warning| complain("warning", warning));
+    warnings.iter().filter(|_| !arguments.hides_warnings).for_each(|warning| complain("warning", warning));
     if let Some((path, map)) = arguments.map_file.as_ref().zip(map) {
         let heading = "Archive member included to satisfy reference by file (symbol)\n\n";
         let members = listing(extractions.as_deref().unwrap_or_default(), |member, file, symbol| {

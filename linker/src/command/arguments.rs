@@ -33,6 +33,7 @@ pub struct Arguments {
     pub why_extract_file: Option<PathBuf>,
     pub dependency_file: Option<PathBuf>,
     pub fatal_warnings: bool,
+    pub hides_warnings: bool,
     pub show_version: bool,
     pub forks: bool,
 }
@@ -104,6 +105,19 @@ pub fn parse(arguments: impl Iterator<Item = Vec<u8>>) -> Result<Request, String
     parser.finish()
 }
 
+/// Whether a word with one dash is a long option, though it could be read as a short one with its value: `-unique` is
+/// not `-u nique`. GNU ld takes any abbreviation of a long option in that way.
+fn is_long_in_gnu_ld(name: &str) -> bool {
+    const LOOKALIKES: &str = "build-id eh-frame-hdr embedded-relocs emit-relocs enable-new-dtags \
+        enable-non-contiguous-regions-warnings end-group entry error-handling-script error-unresolved-symbols \
+        exclude-libs export-dynamic hash-size hash-style help map-whole-files max-cache-size mri-script \
+        orphan-handling out-implib Tbss Tdata Tldata-segment Trodata-segment Ttext-segment undefined unique \
+        unresolved-symbols";
+    // `-e`, `-u` and `-y` take symbols, which have no dashes. This covers the options of later versions.
+    let is_no_symbol = name.starts_with(['e', 'u', 'y']) && name.contains('-');
+    is_no_symbol || (name.len() > 1 && LOOKALIKES.split(' ').any(|long| long.starts_with(name)))
+}
+
 #[derive(Default)]
 pub struct Parser {
     words: vec::IntoIter<Vec<u8>>,
@@ -125,14 +139,12 @@ impl Parser {
         let name = String::from_utf8_lossy(parts.next().unwrap_or_default());
         self.attached = parts.next().map(Vec::from);
 
-        // A word is first tried as a long option. `-output` is the exception: it is `-o utput`.
-        let mut known = (has_two_dashes || (name.len() > 1 && !name.starts_with('o'))) && self.apply(&name, options)?;
-        if let (false, false, [letter, rest @ ..]) = (known, has_two_dashes, body) {
-            // `-emit-relocs` is an option that is not supported, rather than the entry point `mit-relocs`.
-            let is_other_option = b"euhy".contains(letter) && name.contains('-') && !name.contains(".so");
+        // A word is first tried as a long option. `-output` and the like are the exception: it is `-o utput`.
+        let may_be_long = has_two_dashes || (name.len() > 1 && (!name.starts_with('o') || is_long_in_gnu_ld(&name)));
+        let mut known = may_be_long && self.apply(&name, options)?;
+        if let (false, false, [letter, rest @ ..]) = (known, has_two_dashes || is_long_in_gnu_ld(&name), body) {
             self.attached = (!rest.is_empty()).then(|| rest.into());
-            known =
-                !is_other_option && self.apply(&char::from(*letter).to_string(), options)? && self.attached.is_none();
+            known = self.apply(&char::from(*letter).to_string(), options)? && self.attached.is_none();
         }
         match (known, &self.attached) {
             (false, _) => Err("this option is not supported; --help lists those that are".into()),

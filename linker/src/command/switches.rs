@@ -11,6 +11,7 @@ use crate::name::printable;
 use crate::options::{
     BuildId, Compression, Focus, Folding, Options, OutputKind, Paging, Strip, Wrap, parse_hex_bytes, parse_number,
 };
+use crate::properties::Severity;
 use crate::script::Order;
 
 /// Options that concern only messages or the linker's own resources, or that ask for what is done anyway.
@@ -21,18 +22,9 @@ const NO_EFFECT: &[&str] = &[
     "X",
     "g",
     "Qy",
-    "demangle",
     "no-demangle",
-    "color-diagnostics",
     "no-color-diagnostics",
     "warn-once",
-    "warn-common",
-    "warn-textrel",
-    "warn-shared-textrel",
-    "warn-execstack",
-    "warn-rwx-segments",
-    "no-warn-execstack",
-    "no-warn-rwx-segments",
     "no-warn-mismatch",
     "no-warn-search-mismatch",
     "error-unresolved-symbols",
@@ -70,6 +62,7 @@ impl Parser {
             || self.about_the_output(name, options)?
             || self.about_layout(name, options)?
             || self.about_dynamic_linking(name, options)?
+            || self.about_warnings(name, options)
             || self.about_the_linker(name, options)?;
         Ok(is_known)
     }
@@ -191,6 +184,26 @@ impl Parser {
         Ok(true)
     }
 
+    fn about_warnings(&mut self, name: &str, options: &mut Options) -> bool {
+        let (warnings, on) = (&mut options.warnings, !name.starts_with("no-"));
+        match name {
+            "fatal-warnings" | "no-fatal-warnings" => {
+                self.arguments.fatal_warnings = on;
+                self.arguments.hides_warnings &= !on;
+            }
+            "w" | "no-warnings" => (self.arguments.hides_warnings, self.arguments.fatal_warnings) = (true, false),
+            "warn-common" | "no-warn-common" => warnings.common = on,
+            "warn-execstack" | "no-warn-execstack" => warnings.executable_stack = Some(on),
+            "warn-rwx-segments" | "no-warn-rwx-segments" => warnings.writable_code = on,
+            "warn-textrel" | "warn-shared-textrel" => {
+                warnings.text_relocations = true;
+                options.dynamic.allows_patching_code = true;
+            }
+            _ => return false,
+        }
+        true
+    }
+
     fn about_the_linker(&mut self, name: &str, options: &mut Options) -> Result<bool, String> {
         const MAX_THREADS: u64 = 256;
         let (questions, on) = (&mut options.questions, !name.starts_with("no-"));
@@ -208,7 +221,6 @@ impl Parser {
             "print-gc-sections" | "no-print-gc-sections" => questions.collected = on,
             "print-icf-sections" | "no-print-icf-sections" => questions.folded = on,
             "dependency-file" => self.arguments.dependency_file = Some(self.path()?),
-            "fatal-warnings" | "no-fatal-warnings" => self.arguments.fatal_warnings = on,
             "v" | "V" => self.arguments.show_version = true,
             "threads" | "thread-count" => {
                 options.threads =
@@ -217,7 +229,8 @@ impl Parser {
             "fork" | "no-fork" => self.arguments.forks = on,
             "no-threads" => options.threads = Some(NonZeroUsize::MIN),
             _ if NO_EFFECT_WITH_VALUE.contains(&name) => _ = self.value()?,
-            _ if NO_EFFECT.contains(&name) => self.attached = None,
+            "demangle" | "color-diagnostics" => self.attached = None,
+            _ if NO_EFFECT.contains(&name) => {}
             _ => return Ok(false),
         }
         Ok(true)
@@ -245,7 +258,20 @@ fn keyword(keyword: &str, options: &mut Options) -> Option<()> {
         ("stack-size", size) => options.stack_size = parse_number(size.as_bytes())?,
         ("max-page-size", size) => options.segment_alignment = parse_number(size.as_bytes())?,
         ("common-page-size", "4096" | "0x1000") => {}
-        ("text" | "notext" | "textoff", "") => dynamic.allows_patching_code = keyword != "text",
+        ("text" | "notext" | "textoff", "") => {
+            dynamic.allows_patching_code = keyword != "text";
+            options.warnings.text_relocations = false;
+        }
+        ("ibt", "") => options.properties.ibt = true,
+        ("ibtplt", "") => options.properties.ibt_stubs = true,
+        ("shstk", "") => options.properties.shadow_stack = true,
+        ("cet-report", "none") => options.properties.report = None,
+        ("cet-report", "warning") => options.properties.report = Some(Severity::Warning),
+        ("cet-report", "error") => options.properties.report = Some(Severity::Error),
+        ("x86-64-baseline", "") => options.properties.isa_level = Some(1),
+        ("x86-64-v2", "") => options.properties.isa_level = Some(2),
+        ("x86-64-v3", "") => options.properties.isa_level = Some(3),
+        ("x86-64-v4", "") => options.properties.isa_level = Some(4),
         ("copyreloc" | "nocopyreloc", "") => dynamic.copies_variables = on,
         ("pack-relative-relocs" | "nopack-relative-relocs", "") => dynamic.packs_relocations = on,
         ("lazy", "") => dynamic.flags &= !elf::DF_1_NOW.0,

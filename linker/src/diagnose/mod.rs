@@ -3,6 +3,7 @@
 mod cures;
 mod libraries;
 mod source;
+pub mod warnings;
 
 use foldhash::HashSet;
 use object::{LittleEndian as LE, elf};
@@ -43,7 +44,7 @@ pub fn check_references(program: &Program, problems: Vec<Problem>) -> Result<(),
     let required = program.options.required.iter().filter(is_missing);
     let required =
         required.map(|name| Error::Script(format!("the required symbol `{}' is not defined", demangled(name))));
-    Error::check(required.chain(libraries::unmet_needs(program)).collect())
+    Error::check(required.chain(libraries::unmet_needs(program)).chain(libraries::private_needs(program)).collect())
 }
 
 /// Fails if a symbol is defined twice or there are any `problems`. A symbol that gives trouble is reported once for
@@ -76,7 +77,8 @@ pub fn is_conflict(program: &Program, (id, second, index): (GlobalId, ObjectId, 
         file.symbols.section(index).is_some_and(|it| file.section_name(it).starts_with(b".gnu.linkonce."));
     // A script's or an option's definition overrides an object's.
     let is_overridden = matches!(program[id].definition, Some((Source::Linker, _)));
-    let is_same = program[second].place(index) == program.symbol(id).place;
+    let place = program[second].place(index);
+    let is_same = matches!(place, Place::Absolute(_)) && place == program.symbol(id).place;
     !(program.options.allow_multiple_definition || is_link_once || is_overridden || is_same)
 }
 

@@ -3,43 +3,28 @@
 //! The dynamic linker gives every reference the first definition that it finds: the executable's, then each library's
 //! in turn. So even a library's use of its own function may be *preempted*, and has to go through the GOT or the PLT.
 
+use std::cell::LazyCell;
+
+use foldhash::HashSet;
 use object::elf;
 
 use super::Symbolic;
 use crate::error::Error;
-use crate::name::{demangled, split_version};
+use crate::name::{Name, default_for, demangled, printable};
 use crate::program::{GlobalId, Place, Program, Source, State, Symbol};
-use crate::script::version::Matcher;
-
-/// What a version script says about a symbol.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
-    Local,
-    /// With the position of its version in the script.
-    Global(usize),
-}
+use crate::script::matcher::{Matcher, VersionMatcher, as_scripts_spell};
+use crate::script::version::Pattern;
 
 pub struct Exports<'a> {
-    pub scopes: Matcher<'a, Scope>,
+    pub version_script: VersionMatcher<'a>,
     listed: Matcher<'a, ()>,
 }
 
 impl<'a> Exports<'a> {
-    pub fn new(program: &Program<'a>) -> Result<Self, Error> {
+    pub fn new(program: &Program<'a>) -> Self {
         let script = &program.options.script;
-        let versions = script.versions.iter().enumerate();
-        let globals = versions.flat_map(|(number, it)| it.globals.iter().map(move |it| (it, Scope::Global(number))));
-        let locals = script.versions.iter().flat_map(|version| &version.locals).map(|it| (it, Scope::Local));
-        if !program.options.dynamic.allows_undefined_versions {
-            let names = globals.clone().map(|(it, _)| it).filter(|it| it.is_exact && !it.is_cpp).map(|it| &it.text);
-            let is_missing = |name: &&Vec<u8>| program.find(name).is_none_or(|id| program[id].state <= State::Shared);
-            let complain = |name: &Vec<u8>| {
-                Error::Script(format!("the version script names `{}', which is not defined", demangled(name)))
-            };
-            Error::check(names.filter(is_missing).map(complain).collect())?;
-        }
         let listed = Matcher::new(script.exported.iter().map(|pattern| (pattern, ())));
-        Ok(Self { scopes: Matcher::new(globals.chain(locals)), listed })
+        Self { version_script: VersionMatcher::new(&script.versions), listed }
     }
 
     /// Whether a symbol is exported, and whether it is preemptible.
@@ -48,13 +33,17 @@ impl<'a> Exports<'a> {
         let is_default = global.visibility == elf::STV_DEFAULT;
         match symbol.place {
             Place::Library => return (false, true),
-            Place::Nowhere => return (false, is_default && options.has_dynamic_linker()),
+            // A version can be asked only of a library that is known to have it.
+            Place::Nowhere => return (false, is_default && options.has_dynamic_linker() && !global.has_version),
             Place::Discarded => return (false, false),
             _ => {}
         }
-        let is_listed = || self.listed.find(global.name).is_some();
+        let is_listed = || self.listed.fits(global.split_name().0);
+        // Here GNU ld matches the version script against the whole of `name@VERSION`.
+        let is_vetoed = || global.has_version && self.version_script.find(global.name).is_some_and(|it| it.is_local);
+        let is_asked_for = || (options.dynamic.exports_all || is_listed()) && !is_vetoed();
         let is_exported = (is_default || global.visibility == elf::STV_PROTECTED)
-            && (options.is_shared() || options.dynamic.exports_all || global.is_in_libraries || is_listed())
+            && (options.is_shared() || global.is_in_libraries || is_asked_for())
             && !self.is_hidden_by_options(program, id);
         let is_bound_here = match options.dynamic.symbolic {
             Symbolic::Nothing => false,
@@ -76,13 +65,59 @@ impl<'a> Exports<'a> {
                 return true;
             }
         }
-        own_version(program, id).is_none() && self.scopes.find(program[id].name) == Some(Scope::Local)
+        let versions = &program.options.script.versions;
+        match program[id].split_name() {
+            (name, None) => self.version_script.find(name).is_some_and(|rule| {
+                // The script's mention of the name is about `name@VERSION`, if that exists.
+                rule.is_local || (rule.is_literal && defines_version(program, name, &versions[rule.version].name))
+            }),
+            (_, Some([])) => false,
+            (_, Some(_)) if program.options.dynamic.exports_all => false,
+            (name, Some(version)) => {
+                let position = versions.iter().position(|it| it.name == version);
+                position.is_some_and(|position| self.version_script.is_local_in(name, position))
+            }
+        }
     }
 }
 
-/// The version that a definition names for itself, as `name@VERSION` or `name@@VERSION`.
-pub fn own_version<'a>(program: &Program<'a>, id: GlobalId) -> Option<&'a [u8]> {
-    let (Source::Object(object), index) = program[id].definition? else { return None };
-    let file = Some(program[object].file).filter(|file| file.has_versions)?;
-    split_version(file.symbols.name(index as usize)).1.filter(|version| !version.is_empty())
+fn defines_version(program: &Program, name: &[u8], version: &[u8]) -> bool {
+    program.find_version(Name::new(name), version).is_some_and(|id| program[id].state > State::Shared)
+}
+
+/// Fails if the objects and the version script disagree on which symbols and versions exist.
+pub fn check_versions(program: &Program) -> Result<(), Error> {
+    let (options, versions) = (program.options, &program.options.script.versions);
+    let mut complaints = Vec::new();
+    for global in program.versioned.iter().map(|&id| &program[id]).filter(|_| options.is_shared()) {
+        if let (name, Some(version @ [_, ..])) = global.split_name()
+            && global.state > State::Shared
+            && versions.iter().all(|it| it.name != version)
+        {
+            let (name, version) = (demangled(name), printable(version));
+            complaints.push(format!("`{name}' has the version {version}, which no version script defines"));
+        }
+    }
+    if !options.dynamic.allows_undefined_versions {
+        // A name that only stands for a default version is no definition of its own.
+        let is_plain_definition = |id: &GlobalId| {
+            let global = &program[program.follow(*id)];
+            global.state > State::Shared && default_for(global.name).is_none()
+        };
+        let readable: LazyCell<HashSet<_>, _> = LazyCell::new(|| {
+            program.global_ids().filter(is_plain_definition).map(|id| as_scripts_spell(program[id].name)).collect()
+        });
+        for version in versions {
+            let is_defined = |Pattern { text, is_cpp, .. }: &Pattern| {
+                program.find(text).as_ref().is_some_and(is_plain_definition)
+                    || defines_version(program, text, &version.name)
+                    || (*is_cpp && readable.contains(&printable(text)))
+            };
+            for pattern in version.globals.iter().filter(|it| it.is_exact && !is_defined(it)) {
+                complaints
+                    .push(format!("the version script names `{}', which is not defined", demangled(&pattern.text)));
+            }
+        }
+    }
+    Error::check(complaints.into_iter().map(Error::Script).collect())
 }

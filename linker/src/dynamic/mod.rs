@@ -16,7 +16,7 @@ pub use self::options::{DynamicOptions, Interpreter, Symbolic};
 use self::packed::Packed;
 use self::versions::Versions;
 use crate::error::Error;
-use crate::name::{StringTable, split_version};
+use crate::name::StringTable;
 use crate::program::{GlobalId, Program, SymbolId};
 use crate::tables::{Tables, Value};
 use crate::workers::Workers;
@@ -41,7 +41,7 @@ impl Dynamic {
             return Ok(None);
         }
         let options = &program.options.dynamic;
-        let name_of = |id: GlobalId| split_version(program[id].name).0;
+        let name_of = |id: GlobalId| program[id].split_name().0;
         let (mut ids, offered) = select(program, tables);
         let mut offered = workers.tabulate(offered.len(), |it| (elf::gnu_hash(name_of(offered[it])), offered[it]));
         let count = offered.len();

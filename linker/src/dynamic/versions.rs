@@ -5,10 +5,10 @@
 
 use object::{LittleEndian as LE, U16, U32, elf, pod};
 
-use super::exports::{Exports, Scope, own_version};
 use crate::error::Error;
-use crate::name::{StringTable, demangled, printable};
-use crate::program::{GlobalId, LibraryId, Program};
+use crate::name::{StringTable, default_for};
+use crate::program::{GlobalId, LibraryId, Program, State};
+use crate::script::matcher::VersionMatcher;
 
 /// The number for a symbol without a version. Among the definitions, it is that of the output's own name.
 const UNVERSIONED: u16 = elf::VER_NDX_GLOBAL.0;
@@ -32,7 +32,7 @@ impl Versions {
         symbols: &[GlobalId],
         (names, library_names): (&mut StringTable, &[u32]),
     ) -> Result<Self, Error> {
-        let definitions = definitions(program, symbols)?;
+        let definitions = definitions(program, symbols);
         let needs = needs(program, symbols);
         let first_need = UNVERSIONED as usize + 1 + definitions.len();
         if first_need + needs.len() >= usize::from(elf::VERSYM_HIDDEN.0) {
@@ -40,18 +40,20 @@ impl Versions {
         } else if definitions.is_empty() && needs.is_empty() {
             return Ok(Self::default());
         }
-        let exports = Exports::new(program)?;
+        let version_script = VersionMatcher::new(&program.options.script.versions);
         let defined = |position: usize| UNVERSIONED + 1 + position as u16;
         let number = |id: GlobalId| {
             if let Some((library, shared)) = program.shared_definition(id.into()) {
                 return Some((first_need + needs.binary_search(&(library, shared.version?)).ok()?) as u16);
             } else if let Some(version) = own_version(program, id) {
-                let hidden = if program[id].name.contains(&b'@') { elf::VERSYM_HIDDEN.0 } else { 0 };
-                return Some(defined(definitions.iter().position(|&(name, _)| name == version)?) | hidden);
+                let hidden = if default_for(program[id].name).is_some() { 0 } else { elf::VERSYM_HIDDEN.0 };
+                let position = definitions.iter().position(|&(name, _)| name == version);
+                return Some(position.map_or(UNVERSIONED, defined) | hidden);
+            } else if !program.symbol(id).is_exported {
+                return None;
             }
-            let Scope::Global(position) = exports.scopes.find(program[id].name)? else { return None };
-            let is_named = !program.options.script.versions[position].name.is_empty();
-            (is_named && program.symbol(id).is_exported).then(|| defined(position))
+            let position = version_script.find(program[id].name)?.version;
+            (!program.options.script.versions[position].name.is_empty()).then(|| defined(position))
         };
         let numbers = [0].into_iter().chain(symbols.iter().map(|&id| number(id).unwrap_or(UNVERSIONED)));
         let mut versions = Self { of_symbols: numbers.flat_map(u16::to_le_bytes).collect(), ..Self::default() };
@@ -118,21 +120,21 @@ fn next(distance: usize, is_last: bool) -> U32<LE> {
     U32::new(LE, if is_last { 0 } else { distance as u32 })
 }
 
-fn definitions<'a>(program: &Program<'a>, symbols: &[GlobalId]) -> Result<Vec<Definition<'a>>, Error> {
+/// The version that a definition names for itself.
+fn own_version<'a>(program: &Program<'a>, id: GlobalId) -> Option<&'a [u8]> {
+    program[id].split_name().1.filter(|_| program[id].state > State::Shared)
+}
+
+/// The script's versions, and any others that an executable's symbols name.
+fn definitions<'a>(program: &Program<'a>, symbols: &[GlobalId]) -> Vec<Definition<'a>> {
     let named = program.options.script.versions.iter().filter(|version| !version.name.is_empty());
     let mut definitions: Vec<Definition> = named.map(|version| (&version.name[..], &version.parents[..])).collect();
-    for (id, version) in symbols.iter().filter_map(|&id| Some((id, own_version(program, id)?))) {
-        if definitions.iter().any(|&(name, _)| name == version) {
-            continue;
-        } else if program.options.is_shared() {
-            let (symbol, version) = (demangled(program[id].name), printable(version));
-            return Err(Error::Script(format!(
-                "`{symbol}' has the version {version}, which no version script defines"
-            )));
+    for version in symbols.iter().filter_map(|&id| own_version(program, id)) {
+        if !version.is_empty() && definitions.iter().all(|&(name, _)| name != version) {
+            definitions.push((version, &[]));
         }
-        definitions.push((version, &[]));
     }
-    Ok(definitions)
+    definitions
 }
 
 /// The versions that the output needs, sorted.

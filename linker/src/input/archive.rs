@@ -10,7 +10,7 @@ use super::object::ObjectFile;
 use super::shelf::Lazy;
 use super::{Defect, File, Origin, is_linkable};
 use crate::error::Error;
-use crate::name::Name;
+use crate::name::{Name, default_for};
 
 pub fn is_archive(bytes: &[u8]) -> bool {
     bytes.starts_with(&MAGIC) || bytes.starts_with(&THIN_MAGIC)
@@ -29,6 +29,15 @@ pub struct Offer<'a> {
     pub name: Name<'a>,
     /// Which of the archive's `members` defines it.
     pub member: usize,
+}
+
+/// A member that defines `name@@VERSION` also offers the plain name.
+#[inline]
+fn offer<'a>(index: &mut Vec<Offer<'a>>, name: Name<'a>, may_have_version: bool, member: usize) {
+    index.push(Offer { name, member });
+    if may_have_version && let Some(plain) = default_for(name.bytes) {
+        index.push(Offer { name: Name::new(plain), member });
+    }
 }
 
 pub struct Member<'a> {
@@ -61,7 +70,8 @@ impl<'a> Archive<'a> {
                 _ => *numbers.entry(offset).or_insert_with(|| archive.add(Location::Offset(offset))),
             };
             last = Some((offset, member));
-            archive.index.push(Offer { name: Name::of_symbol(symbol.name()).0, member });
+            let (name, has_version) = Name::of_symbol(symbol.name());
+            offer(&mut archive.index, name, has_version, member);
         }
         Ok(archive)
     }
@@ -81,7 +91,7 @@ impl<'a> Archive<'a> {
                 let member = self.add(Location::Found(origin, bytes));
                 let object = self.members[member].object.get(|| ObjectFile::parse(origin, bytes))?;
                 let defined = object.globals().filter(|&(index, _)| object.symbols.is_defined(index));
-                self.index.extend(defined.map(|(_, name)| Offer { name, member }));
+                defined.for_each(|(_, name)| offer(&mut self.index, name, object.has_versions, member));
             }
         }
         Ok(())

@@ -11,7 +11,7 @@ use object::{LittleEndian as LE, U32, elf};
 use super::section::{Replacement, checked_alignment};
 use super::{Defect, Origin, SectionHeader, Sym, file_header};
 use crate::error::Error;
-use crate::name::{Name, string_at};
+use crate::name::{Name, default_for, string_at};
 
 /// Like `SHN_COMMON`, for variables too big for the small code model.
 pub const SHN_LARGE_COMMON: elf::SymbolSection = elf::SymbolSection(0xff02);
@@ -193,7 +193,7 @@ impl<'a> ObjectFile<'a> {
         self.globals().any(|(index, candidate)| {
             let symbol = &self.symbols.all[index];
             let is_variable = !matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC);
-            candidate == name
+            (candidate == name || (self.has_versions && default_for(candidate.bytes) == Some(name.bytes)))
                 && is_variable
                 && symbol.st_bind() != elf::STB_WEAK
                 && self.symbols.section(index).is_some()

@@ -5,8 +5,9 @@ use object::read::elf::{FileHeader as _, ProgramHeader as _, SectionHeader as _,
 use object::{LittleEndian as LE, elf};
 
 use super::{Defect, File, Origin, ProgramHeader, SectionHeader, Sym, file_header};
-use crate::name::{Name, string_at};
+use crate::name::{Name, default_for, string_at, until_zero};
 use crate::options::{MAX_ALIGNMENT, PAGE_SIZE};
+use crate::program::Global;
 
 pub struct SharedLibrary<'a> {
     pub origin: Origin<'a>,
@@ -34,6 +35,25 @@ pub struct SharedSymbol<'a> {
 impl SharedSymbol<'_> {
     pub fn is_defined(&self) -> bool {
         !self.entry.is_undefined(LE)
+    }
+
+    /// Whether it goes by its name alone, and not only as `name@VERSION`.
+    pub fn has_plain_name(&self) -> bool {
+        if self.is_defined() { !self.is_superseded } else { self.version.is_none() }
+    }
+
+    /// What follows the `@` in its name. That is nothing for an old definition in the base version.
+    pub fn spelled_version(&self) -> Option<&[u8]> {
+        self.version.or(self.is_superseded.then_some(b""))
+    }
+
+    /// Whether it can be the same symbol as `global`, whose plain name it has.
+    #[inline]
+    pub fn can_mean(&self, global: &Global) -> bool {
+        match (self.spelled_version(), global.split_name().1) {
+            (_, None) => true,
+            (own, other) => own == other || (self.has_plain_name() && default_for(global.name).is_some()),
+        }
     }
 }
 
@@ -89,10 +109,15 @@ impl<'a> SharedLibrary<'a> {
         }
         for section in sections.iter() {
             if let Some(symbol) = sections.section_name(LE, section)?.strip_prefix(b".gnu.warning.") {
-                library.warnings.push((symbol, string_at(section.data(LE, bytes)?, 0).unwrap_or_default()));
+                library.warnings.push((symbol, until_zero(section.data(LE, bytes)?)));
             }
         }
         Ok(library)
+    }
+
+    /// Whether it is what another library means by a name in its list of dependencies.
+    pub fn is_called(&self, name: &[u8]) -> bool {
+        [self.soname, self.origin.file, self.origin.base_name()].contains(&name)
     }
 
     pub fn defines(&self, name: &[u8]) -> bool {
@@ -104,6 +129,12 @@ impl<'a> SharedLibrary<'a> {
         let section = self.sections.get(usize::from(symbol.st_shndx.get(LE).0));
         let limit = section.map_or(PAGE_SIZE, |section| section.sh_addralign(LE));
         1 << (symbol.st_value.get(LE) | limit.max(1) | MAX_ALIGNMENT).trailing_zeros()
+    }
+
+    /// Whether a symbol lies in a section of zeros.
+    pub fn is_zeros(&self, symbol: &Sym) -> bool {
+        let section = self.sections.get(usize::from(symbol.st_shndx.get(LE).0));
+        section.is_some_and(|section| section.sh_type(LE) == elf::SHT_NOBITS)
     }
 
     pub fn is_read_only(&self, symbol: &Sym) -> bool {

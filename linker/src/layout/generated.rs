@@ -18,6 +18,7 @@ pub const RESERVED_SLOTS: usize = 3;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Table {
     Interpreter,
+    Properties,
     BuildId,
     SysvHash,
     GnuHash,
@@ -30,6 +31,8 @@ pub enum Table {
     PackedRelocations,
     StubRelocations,
     Stubs,
+    /// With indirect branch tracking, the half of each stub that code calls.
+    SecondStubs,
     FrameIndex,
     Frames,
     ReadOnlyCopies,
@@ -63,6 +66,7 @@ impl Table {
         use Table::*;
         [
             Interpreter,
+            Properties,
             BuildId,
             SysvHash,
             GnuHash,
@@ -75,6 +79,7 @@ impl Table {
             PackedRelocations,
             StubRelocations,
             Stubs,
+            SecondStubs,
             FrameIndex,
             Frames,
             ReadOnlyCopies,
@@ -96,6 +101,7 @@ impl Table {
         let (symbol, rela) = (size_of::<Sym>() as u64, size_of::<Rela>() as u64);
         let (name, kind, flags, alignment, entry_size) = match self {
             Self::Interpreter => (".interp", elf::SHT_PROGBITS, read_only, 1, 0),
+            Self::Properties => (".note.gnu.property", elf::SHT_NOTE, read_only, 8, 0),
             Self::BuildId => (".note.gnu.build-id", elf::SHT_NOTE, read_only, 4, 0),
             Self::SysvHash => (".hash", elf::SHT_HASH, read_only, 8, 4),
             Self::GnuHash => (".gnu.hash", elf::SHT_GNU_HASH, read_only, 8, 0),
@@ -108,6 +114,7 @@ impl Table {
             Self::PackedRelocations => (".relr.dyn", elf::SHT_RELR, read_only, 8, 8),
             Self::StubRelocations => (".rela.plt", elf::SHT_RELA, read_only, 8, rela),
             Self::Stubs => (".plt", elf::SHT_PROGBITS, code, 16, STUB_SIZE),
+            Self::SecondStubs => (".plt.sec", elf::SHT_PROGBITS, code, 16, STUB_SIZE),
             Self::FrameIndex => (".eh_frame_hdr", elf::SHT_PROGBITS, read_only, 4, 0),
             Self::Frames => (".eh_frame", elf::SHT_PROGBITS, read_only, 8, 0),
             Self::ReadOnlyCopies => (".data.rel.ro", elf::SHT_PROGBITS, writable, 1, 0),
@@ -134,7 +141,7 @@ impl Table {
     /// Whether a script may discard it without leaving references to it dangling.
     pub fn is_dispensable(self) -> bool {
         use Table::*;
-        matches!(self, Interpreter | BuildId | SysvHash | GnuHash | FrameIndex | Frames | Comment)
+        matches!(self, Interpreter | Properties | BuildId | SysvHash | GnuHash | FrameIndex | Frames | Comment)
     }
 
     /// The contents, if they do not depend on any address.
@@ -145,6 +152,7 @@ impl Table {
             Self::Interpreter if dynamic.is_some() && !options.is_shared() => {
                 return Some([options.dynamic.interpreter_path()?, b"\0"].concat().into());
             }
+            Self::Properties if !options.is_raw_binary() => return contents.program.properties.note().map(Cow::Owned),
             Self::BuildId => return Some(build_id::note(options.build_id.as_ref()?).into()),
             // Compilers sign their work in `.comment`, and so do linkers.
             Self::Comment => concat!("mini64-ld ", env!("CARGO_PKG_VERSION"), "\0").as_bytes(),
@@ -175,6 +183,7 @@ impl Table {
             (Self::Relocations, _) => in_parts(tables.relative.len() + tables.other.len()),
             (Self::StubRelocations, _) => entries(tables.stubs.len()),
             (Self::Stubs, _) if !tables.stubs.is_empty() => entries(reserved + tables.stubs.len()),
+            (Self::SecondStubs, _) if program.has_ibt_stubs() => entries(tables.stubs.len()),
             (Self::Got, _) => entries(tables.got.len()),
             // Even when it is empty, it is what `_GLOBAL_OFFSET_TABLE_` points to.
             (Self::StubSlots, _) => vec![(reserved * RESERVED_SLOTS + tables.stubs.len()) as u64 * SLOT_SIZE],

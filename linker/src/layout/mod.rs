@@ -230,10 +230,14 @@ impl<'a> Layout<'a> {
         self.contents.tables.slot_numbers.get(&kind.key(symbol)).map(|&number| self.site_address(Site::Got(number)))
     }
 
+    /// The address at which code calls a symbol's stub.
     pub fn stub_address(&self, symbol: SymbolId) -> Option<u64> {
-        let stubs = &self.contents.tables.stubs;
-        let number = *self.contents.tables.stub_numbers.get(&symbol)?;
-        Some(self.entry_address(Table::Stubs, (number, stubs.len()), STUB_SIZE))
+        let table = if self.tables[Table::SecondStubs as usize].is_some() { Table::SecondStubs } else { Table::Stubs };
+        Some(self.stub_in(table, *self.contents.tables.stub_numbers.get(&symbol)?))
+    }
+
+    pub fn stub_in(&self, table: Table, number: u32) -> u64 {
+        self.entry_address(table, (number, self.contents.tables.stubs.len()), STUB_SIZE)
     }
 
     /// The address of one of `count` entries that come after whatever else a table starts with.
@@ -265,12 +269,24 @@ impl<'a> Layout<'a> {
         })
     }
 
+    /// Whether the loader may choose the address. A position-independent executable that was given one stays there.
+    pub fn is_movable(&self) -> bool {
+        let options = self.contents.program.options;
+        let was_given_base = options.image_base.is_some() || options.script.has_sections;
+        let starts_at_zero = self.segments.iter().any(|it| it.kind == elf::PT_LOAD && it.address == 0);
+        options.is_shared() || (options.is_position_independent() && (starts_at_zero || !was_given_base))
+    }
+
     /// The address at which execution starts.
     pub fn entry(&self, warnings: &mut Vec<String>) -> u64 {
         let program = self.contents.program;
         let Some(name) = program.options.entry() else { return 0 };
         let address = program.find_defined(name).and_then(|symbol| self.address(symbol.place));
         address.or_else(|| parse_number(name)).unwrap_or_else(|| {
+            if program.options.is_shared() {
+                warnings.push(format!("cannot find entry symbol {}; not setting start address", demangled(name)));
+                return 0;
+            }
             let text = self.section(b".text").map_or(0, |text| text.address);
             // As in GNU ld, a script that names no entry point need not have one.
             if program.options.entry.is_some()

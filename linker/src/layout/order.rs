@@ -141,7 +141,7 @@ pub fn rank(section: &OutputSection, options: &Options) -> Rank {
     let zeros = section.is_zeros();
     match (section.table, section.name) {
         (Some(Table::FileHeaders), _) => FileHeaders,
-        (Some(Table::Stubs), _) => Plt,
+        (Some(Table::Stubs | Table::SecondStubs), _) => Plt,
         (Some(Table::FrameIndex | Table::Frames), _) => Unwinding,
         (Some(Table::StubSlots), _) if !options.dynamic.binds_now() && section.size > 0 => LazySlots,
         (Some(Table::Dynamic | Table::Got | Table::StubSlots), _) => Relro,

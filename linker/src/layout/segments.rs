@@ -12,6 +12,7 @@ use crate::error::Error;
 use crate::input::{FileHeader, ProgramHeader};
 use crate::name::printable;
 use crate::options::{Options, PAGE_SIZE, Paging};
+use crate::properties;
 
 #[derive(Default)]
 pub struct Segment {
@@ -127,10 +128,10 @@ fn usual(layout: &Layout) -> Vec<Segment> {
     let notes = occupied(layout).filter(|(_, section)| section.form.kind == elf::SHT_NOTE);
     segments.extend(notes.map(|(index, _)| Segment::new(layout, elf::PT_NOTE, vec![index])));
     segments.extend(having(elf::PT_TLS, &|section| section.is_thread_local()));
+    segments.extend(having(elf::PT_GNU_PROPERTY, &|section| section.name == properties::SECTION_NAME));
     segments.extend(holding(elf::PT_GNU_EH_FRAME, Table::FrameIndex));
 
-    let is_executable = options.executable_stack.unwrap_or(program.needs_executable_stack);
-    let flags = elf::PF_R | elf::PF_W | if is_executable { elf::PF_X } else { elf::PF_R };
+    let flags = elf::PF_R | elf::PF_W | if program.has_executable_stack() { elf::PF_X } else { elf::PF_R };
     let stack = Segment { kind: elf::PT_GNU_STACK, flags, alignment: 16, ..Segment::default() };
     segments.push(Segment { memory_size: options.stack_size, ..stack });
     segments.extend(having(elf::PT_GNU_RELRO, &|section| is_relro(section, options)));

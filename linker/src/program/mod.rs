@@ -1,6 +1,6 @@
 //! The program being linked: the objects taken, their sections, and what each symbol stands for.
 //!
-//! `resolve.rs` fills in the objects and the global names. Then `sections.rs` lists the objects' sections, and
+//! `resolve/` fills in the objects and the global names. Then `sections.rs` lists the objects' sections, and
 //! `symbols.rs` works out where each symbol is.
 
 mod sections;
@@ -12,6 +12,7 @@ use foldhash::HashMap;
 use object::read::elf::SectionHeader as _;
 use object::{LittleEndian as LE, elf};
 
+pub use self::sections::StackNotes;
 pub use self::symbols::{Place, Symbol};
 use crate::error::Error;
 use crate::input::archive::Offer;
@@ -20,8 +21,9 @@ use crate::input::section::Section;
 use crate::input::shared::{SharedLibrary, SharedSymbol};
 use crate::input::{Origin, SectionHeader, Sym};
 use crate::markers::Marker;
-use crate::name::{Name, NameIndex};
+use crate::name::{Name, NameIndex, split_version};
 use crate::options::Options;
+use crate::properties::Properties;
 use crate::workers::Workers;
 
 /// Defines a typed index into one of the lists in [`Program`].
@@ -59,11 +61,16 @@ pub struct Program<'a> {
     pub options: &'a Options,
     pub objects: Vec<Object<'a>>,
     pub libraries: Vec<&'a SharedLibrary<'a>>,
-    /// The libraries that those need in turn, and whether there are others that could not be found.
+    /// The libraries that those need in turn.
     pub dependencies: Vec<&'a SharedLibrary<'a>>,
-    pub has_unknown_dependencies: bool,
+    /// The names of any others that could not be found, each with a library that needs it.
+    pub missing_dependencies: Vec<(&'a [u8], Origin<'a>)>,
     pub globals: Vec<Global<'a>>,
     names: NameIndex,
+    /// The names that have a version.
+    pub versioned: Vec<GlobalId>,
+    /// Plain names that have come to stand for a version, as `name` does for `name@@VERSION`.
+    pub aliases: HashMap<GlobalId, GlobalId>,
     /// The story of resolution.
     pub turns: Vec<Turn<'a>>,
     /// Each symbol that was defined again, with the object that did so and the index in its symbol table.
@@ -76,8 +83,11 @@ pub struct Program<'a> {
     pub symbols: Vec<Symbol>,
     pub markers: Vec<Marker<'a>>,
     /// What to say when a symbol is used.
-    pub warnings: HashMap<GlobalId, &'a [u8]>,
-    pub needs_executable_stack: bool,
+    pub symbol_warnings: HashMap<GlobalId, &'a [u8]>,
+    /// What was suspicious about the inputs.
+    pub warnings: Vec<String>,
+    pub stack_notes: StackNotes,
+    pub properties: Properties,
     pub has_large_sections: bool,
 }
 
@@ -116,6 +126,10 @@ pub struct Global<'a> {
     pub is_in_libraries: bool,
     /// Whether any object refers to it other than weakly.
     pub is_required: bool,
+    /// Whether it is among `Program::versioned`.
+    pub has_version: bool,
+    /// Whether it is among `Program::aliases`. If so, the other fields say nothing.
+    pub is_alias: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -177,9 +191,35 @@ impl<'a> Visit<'a> {
     }
 }
 
-impl Global<'_> {
+impl<'a> Global<'a> {
+    pub fn new(name: &'a [u8]) -> Self {
+        Self {
+            name,
+            state: State::Unmentioned,
+            definition: None,
+            first_user: None,
+            group: None,
+            visibility: elf::STV_DEFAULT,
+            is_thread_local: false,
+            is_in_objects: false,
+            is_in_libraries: false,
+            is_required: false,
+            has_version: false,
+            is_alias: false,
+        }
+    }
+
+    /// The name without its version, and the version. That is empty for the base version, as in `name@`.
+    #[inline]
+    pub fn split_name(&self) -> (&'a [u8], Option<&'a [u8]>) {
+        if self.has_version { split_version(self.name) } else { (self.name, None) }
+    }
+
+    #[inline]
     pub fn restrict(&mut self, visibility: elf::SymbolVisibility) {
-        if self.visibility == elf::STV_DEFAULT || visibility < self.visibility {
+        if visibility == elf::STV_DEFAULT {
+            return;
+        } else if self.visibility == elf::STV_DEFAULT || visibility < self.visibility {
             self.visibility = visibility;
         }
         // A symbol that is private to the output cannot come from a library.
@@ -237,17 +277,21 @@ impl<'a> Program<'a> {
             objects: Vec::new(),
             libraries: Vec::new(),
             dependencies: Vec::new(),
-            has_unknown_dependencies: false,
+            missing_dependencies: Vec::new(),
             globals: Vec::with_capacity(expected * 3 / 2),
             names: NameIndex::with_capacity(expected),
+            versioned: Vec::new(),
+            aliases: HashMap::default(),
             turns: Vec::new(),
             duplicates: Vec::new(),
             commons: HashMap::default(),
             sections: Vec::new(),
             symbols: Vec::new(),
             markers: Vec::new(),
-            warnings: HashMap::default(),
-            needs_executable_stack: false,
+            symbol_warnings: HashMap::default(),
+            warnings: Vec::new(),
+            stack_notes: StackNotes::default(),
+            properties: Properties::default(),
             has_large_sections: false,
         }
     }
@@ -261,6 +305,16 @@ impl<'a> Program<'a> {
     /// Whether the output has a `.dynamic` section, and so is finished when it is loaded.
     pub fn is_dynamic(&self) -> bool {
         self.options.is_position_independent() || !self.libraries.is_empty()
+    }
+
+    /// Whether the stack may hold code.
+    pub fn has_executable_stack(&self) -> bool {
+        self.options.executable_stack.unwrap_or(self.stack_notes.executable.is_some())
+    }
+
+    /// Whether the PLT has to suit indirect branch tracking (IBT), under which such a branch must land on `endbr64`.
+    pub fn has_ibt_stubs(&self) -> bool {
+        self.options.properties.ibt_stubs || self.properties.claims_ibt()
     }
 
     pub fn object_ids(&self) -> impl Iterator<Item = ObjectId> + use<> {
@@ -279,32 +333,44 @@ impl<'a> Program<'a> {
     #[inline]
     pub fn intern(&mut self, name: Name<'a>) -> GlobalId {
         let next = self.globals.len() as u32;
-        let id = self.names.find_or_add(name.hash, next, |id| self.globals[id as usize].name == name.bytes);
+        let id = self.names.find_or_add(name.hash, next, |id| name.means(self.globals[id as usize].name));
         if id == next {
-            self.globals.push(Global {
-                name: name.bytes,
-                state: State::Unmentioned,
-                definition: None,
-                first_user: None,
-                group: None,
-                visibility: elf::STV_DEFAULT,
-                is_thread_local: false,
-                is_in_objects: false,
-                is_in_libraries: false,
-                is_required: false,
-            });
+            self.globals.push(Global::new(name.bytes));
         }
         GlobalId(id)
     }
 
+    /// The symbol that a name stands for: its own, unless it is an alias.
+    #[inline]
+    pub fn follow(&self, mut id: GlobalId) -> GlobalId {
+        while self[id].is_alias {
+            id = self.aliases[&id];
+        }
+        id
+    }
+
     pub fn find(&self, name: &[u8]) -> Option<GlobalId> {
-        self.names.find(Name::new(name).hash, |id| self.globals[id as usize].name == name).map(GlobalId)
+        self.find_hashed(Name::of_symbol(name).0)
+    }
+
+    pub fn find_hashed(&self, name: Name) -> Option<GlobalId> {
+        let found = self.names.find(name.hash, |id| name.means(self.globals[id as usize].name))?;
+        Some(self.follow(GlobalId(found)))
+    }
+
+    /// The symbol called `name@version` or `name@@version`.
+    pub fn find_version(&self, name: Name, version: &[u8]) -> Option<GlobalId> {
+        if self.versioned.is_empty() {
+            return None;
+        }
+        let is_it = |id: u32| self.globals[id as usize].split_name() == (name.bytes, Some(version));
+        Some(self.follow(GlobalId(self.names.find(name.hash_with(version), is_it)?)))
     }
 
     /// The symbol called `name`, if an archive's member may be taken for it.
     #[inline]
     pub fn find_wanted(&self, name: Name) -> Option<GlobalId> {
-        let is_it = |global: &Global| global.state.is_wanted() && global.name == name.bytes;
+        let is_it = |global: &Global| global.state.is_wanted() && name.means(global.name);
         self.names.find(name.hash, |id| is_it(&self.globals[id as usize])).map(GlobalId)
     }
 
@@ -351,16 +417,8 @@ impl<'a> Program<'a> {
     }
 
     pub fn name(&self, id: SymbolId) -> &'a [u8] {
-        match self.as_global(id) {
-            Some(global) => self[global].name,
-            None => self.full_name(id),
-        }
-    }
-
-    /// The name as the defining object spells it, with any `@@VERSION`.
-    pub fn full_name(&self, id: SymbolId) -> &'a [u8] {
-        match self.source(id) {
-            Some((Source::Object(object), index)) => self[object].file.symbol_name(index),
+        match (self.as_global(id), self.source(id)) {
+            (None, Some((Source::Object(object), index))) => self[object].file.symbol_name(index),
             _ => self[GlobalId(id.0)].name,
         }
     }

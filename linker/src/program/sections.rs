@@ -8,8 +8,9 @@ use crate::error::Error;
 use crate::input::Defect;
 use crate::input::object::has_content;
 use crate::input::section::{Family, SHF_LARGE, Section};
-use crate::name::string_at;
+use crate::name::{printable, until_zero};
 use crate::options::{Options, Strip};
+use crate::properties::{self, Properties};
 use crate::workers::{Part, Workers};
 
 /// What an object says about the program as a whole.
@@ -17,9 +18,34 @@ use crate::workers::{Part, Workers};
 struct Remarks<'a> {
     /// Symbols whose use deserves a warning, each with the text.
     warnings: Vec<(&'a [u8], &'a [u8])>,
-    needs_executable_stack: bool,
+    /// A warning about the object itself.
+    own_warning: Option<&'a [u8]>,
+    /// Whether the object needs an executable stack, if it says.
+    stack_note: Option<bool>,
+    properties: Properties,
     has_large_sections: bool,
     repeats_debugging_information: bool,
+}
+
+/// What the objects' `.note.GNU-stack` sections say.
+#[derive(Default)]
+pub struct StackNotes {
+    pub any_present: bool,
+    /// The first object that asks for an executable stack.
+    pub executable: Option<ObjectId>,
+    /// The first object without a note.
+    pub missing: Option<ObjectId>,
+}
+
+impl StackNotes {
+    fn add(&mut self, object: ObjectId, note: Option<bool>) {
+        self.any_present |= note.is_some();
+        match note {
+            Some(false) => {}
+            Some(true) => _ = self.executable.get_or_insert(object),
+            None => _ = self.missing.get_or_insert(object),
+        }
+    }
 }
 
 impl<'a> Program<'a> {
@@ -41,16 +67,21 @@ impl<'a> Program<'a> {
 
         let is_shared = |(name, _): &(&[u8], _)| self.find(name).is_some_and(|id| self[id].state == State::Shared);
         let mut warnings: Vec<_> = self.libraries.iter().flat_map(|it| it.warnings.clone()).filter(is_shared).collect();
+        let mut properties = Vec::with_capacity(self.objects.len());
         for (id, remarks) in self.object_ids().zip(results) {
             let remarks = remarks?;
             warnings.extend(remarks.warnings);
-            self.needs_executable_stack |= remarks.needs_executable_stack;
+            let origin = self[id].file.origin;
+            self.warnings.extend(remarks.own_warning.map(|text| format!("{origin}: {}", printable(text))));
+            self.stack_notes.add(id, remarks.stack_note);
+            properties.push((origin, remarks.properties));
             self.has_large_sections |= remarks.has_large_sections;
             if remarks.repeats_debugging_information {
                 self.use_original_debugging_information(id);
             }
         }
-        self.warnings = warnings.into_iter().filter_map(|(name, text)| Some((self.find(name)?, text))).collect();
+        self.properties = properties::merge(&properties, &options.properties, &mut self.warnings)?;
+        self.symbol_warnings = warnings.into_iter().filter_map(|(name, text)| Some((self.find(name)?, text))).collect();
         Ok(())
     }
 
@@ -109,16 +140,24 @@ impl<'a> Remarks<'a> {
         let name = object.file.section_name(section.index as usize);
         let kind = object.file.headers[section.index as usize].sh_type(LE);
         if let Some(symbol) = name.strip_prefix(b".gnu.warning.") {
-            self.warnings.push((symbol, string_at(section.data, 0).unwrap_or_default()));
-            return Ok(options.is_relocatable());
+            self.warnings.push((symbol, until_zero(section.data)));
+            // The warning is also for those who link with the output.
+            return Ok(options.is_relocatable() || options.is_shared());
         }
         Ok(match name {
             b".note.GNU-stack" => {
-                self.needs_executable_stack |= section.is_code();
+                self.stack_note = Some(section.is_code() || self.stack_note == Some(true));
                 false
             }
-            // A property, such as "safe with a shadow stack", is a claim about one object. The output makes none.
-            b".note.gnu.property" | b".note.gnu.build-id" | b".sframe" | b".gnu_debuglink" => false,
+            b".gnu.warning" => {
+                self.own_warning = Some(until_zero(section.data));
+                options.is_relocatable()
+            }
+            properties::SECTION_NAME if kind == elf::SHT_NOTE => {
+                self.properties.read(section.data)?;
+                false
+            }
+            b".note.gnu.build-id" | b".sframe" | b".gnu_debuglink" => false,
             _ if section.is_loaded() => true,
             _ if options.strip != Strip::Nothing
                 && [".debug", ".zdebug", ".stab"].iter().any(|it| starts(name, it)) =>

@@ -6,12 +6,11 @@ use foldhash::HashMap;
 use object::{LittleEndian as LE, elf};
 
 use super::{GlobalId, MarkerId, ObjectId, Program, SectionId, Source, State, SymbolId};
-use crate::dynamic::exports::Exports;
+use crate::dynamic::exports::{self, Exports};
 use crate::error::Error;
 use crate::input::object::SHN_LARGE_COMMON;
 use crate::input::section::{Family, SHF_LARGE, Section};
 use crate::markers;
-use crate::name::split_version;
 use crate::workers::Workers;
 
 /// Where a symbol is, in terms that make sense before anything has an address.
@@ -64,7 +63,8 @@ impl<'a> Program<'a> {
             self.allocate_commons(&mut given);
             markers::define(self, &mut given);
         }
-        let exports = Exports::new(self)?;
+        exports::check_versions(self)?;
+        let exports = Exports::new(self);
 
         let mut count = self.globals.len();
         for object in &mut self.objects {
@@ -75,8 +75,10 @@ impl<'a> Program<'a> {
 
         let mut globals =
             workers.tabulate(self.globals.len(), |id| self.bind_global(GlobalId(id as u32), &given, &exports));
-        self.warnings.keys().for_each(|id| globals[id.0 as usize].is_plain = false);
-        self.bind_default_versions(&mut globals);
+        self.symbol_warnings.keys().for_each(|id| globals[id.0 as usize].is_plain = false);
+        for &alias in self.aliases.keys() {
+            globals[alias.0 as usize] = globals[self.follow(alias).0 as usize];
+        }
         markers::bind_aliases(self, &mut globals);
 
         let mut symbols = Vec::with_capacity(count);
@@ -126,17 +128,6 @@ impl<'a> Program<'a> {
             symbol.is_plain &= !symbol.is_preemptible;
         }
         symbol
-    }
-
-    /// A reference to `name@VERSION` is satisfied by a definition of `name@@VERSION`.
-    fn bind_default_versions(&self, globals: &mut [Symbol]) {
-        let objects = self.objects.iter().filter(|object| object.file.has_versions);
-        for &id in objects.flat_map(|object| &object.globals).filter(|&&id| self[id].state <= State::Shared) {
-            let wanted @ (name, Some(_)) = split_version(self[id].name) else { continue };
-            if let Some(default) = self.find(name).filter(|&it| split_version(self.full_name(it.into())) == wanted) {
-                globals[id.0 as usize] = globals[default.0 as usize];
-            }
-        }
     }
 
     /// Gives each common symbol that nothing initialised a section of zeros to itself.

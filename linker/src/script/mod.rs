@@ -5,6 +5,7 @@
 pub mod claims;
 mod commands;
 pub mod expression;
+pub mod matcher;
 pub mod pattern;
 mod scanner;
 mod sections;

@@ -1,10 +1,10 @@
 //! Version scripts, which say what a shared library offers: `V2 { global: new_*; local: *; } V1;`.
 
-use foldhash::HashMap;
+use foldhash::HashSet;
 
 use super::scanner::Scanner;
 use super::{Script, Text, pattern};
-use crate::name::{demangled, printable};
+use crate::name::printable;
 
 #[derive(Clone, Debug, Default)]
 pub struct Version {
@@ -15,7 +15,7 @@ pub struct Version {
     pub locals: Vec<Pattern>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pattern {
     pub text: Text,
     pub is_exact: bool,
@@ -26,13 +26,12 @@ pub struct Pattern {
 impl Script {
     /// Adds a version script. An error names the line.
     pub fn add_versions(&mut self, text: &[u8]) -> Result<(), String> {
-        read(text, &mut self.versions)
+        read(text, |text| add(text, &mut self.versions))
     }
 
     /// Adds a list of symbols to export, written like a version without a name.
     pub fn add_dynamic_list(&mut self, text: &[u8]) -> Result<(), String> {
-        let mut lists = Vec::new();
-        read(text, &mut lists).map(|()| self.exported.extend(lists.into_iter().flat_map(|list| list.globals)))
+        read(text, |text| block(text, &[]).map(|list| self.exported.extend(list.globals)))
     }
 
     /// Exports the symbols that match a pattern.
@@ -41,16 +40,40 @@ impl Script {
     }
 }
 
-fn read(text: &[u8], versions: &mut Vec<Version>) -> Result<(), String> {
+fn read(text: &[u8], mut take_block: impl FnMut(&mut Scanner) -> Result<(), String>) -> Result<(), String> {
     let mut text = Scanner::new(text);
     while !text.rest().is_empty() {
-        add(&mut text, versions).map_err(|reason| text.at_line(&reason))?;
+        take_block(&mut text).map_err(|reason| text.at_line(&reason))?;
     }
     Ok(())
 }
 
 pub(super) fn add(text: &mut Scanner, versions: &mut Vec<Version>) -> Result<(), String> {
     const MAX_VERSIONS: usize = 0x4000;
+    let version = block(text, versions)?;
+    if versions.first().is_some_and(|first| first.name.is_empty() || version.name.is_empty()) {
+        return Err("a version without a name cannot be combined with other versions".into());
+    } else if versions.iter().any(|earlier| earlier.name == version.name) {
+        return Err(format!("the version {} is defined twice", printable(&version.name)));
+    } else if versions.len() == MAX_VERSIONS {
+        return Err(format!("there are more than {MAX_VERSIONS} versions"));
+    }
+    let exported = shared_pattern(&version.globals, versions.iter().flat_map(|earlier| &earlier.locals));
+    let hidden = shared_pattern(&version.locals, versions.iter().flat_map(|earlier| &earlier.globals));
+    if let Some(pattern) = exported.or(hidden) {
+        return Err(format!("`{}' is global in one version and local in another", printable(&pattern.text)));
+    }
+    versions.push(version);
+    Ok(())
+}
+
+fn shared_pattern<'a>(new: &[Pattern], mut earlier: impl Iterator<Item = &'a Pattern>) -> Option<&'a Pattern> {
+    let new = Some(HashSet::from_iter(new)).filter(|new| !new.is_empty())?;
+    earlier.find(|pattern| new.contains(pattern))
+}
+
+/// `NAME { global: PATTERN... local: PATTERN... } PARENT... ;`
+fn block(text: &mut Scanner, versions: &[Version]) -> Result<Version, String> {
     let mut version = Version { name: if text.is_at("{") { Vec::new() } else { text.word()? }, ..Version::default() };
     let mut is_local = false;
     text.expect("{")?;
@@ -72,15 +95,7 @@ pub(super) fn add(text: &mut Scanner, versions: &mut Vec<Version>) -> Result<(),
         }
         version.parents.push(parent);
     }
-    if !version.name.is_empty() && is_known(&version.name) {
-        return Err(format!("the version {} is defined twice", printable(&version.name)));
-    } else if versions.first().is_some_and(|first| first.name.is_empty() != version.name.is_empty()) {
-        return Err("a version without a name cannot be combined with named ones".into());
-    } else if versions.len() == MAX_VERSIONS {
-        return Err(format!("there are more than {MAX_VERSIONS} versions"));
-    }
-    versions.push(version);
-    Ok(())
+    Ok(version)
 }
 
 /// One pattern, or `extern "LANGUAGE" { PATTERN... }`.
@@ -93,45 +108,14 @@ fn patterns(text: &mut Scanner, patterns: &mut Vec<Pattern>) -> Result<(), Strin
     if !text.eat_keyword("extern") {
         return one(text, false);
     }
-    let is_cpp = text.word()?.eq_ignore_ascii_case(b"C++");
+    let is_cpp = match &text.word()?.to_ascii_uppercase()[..] {
+        b"C" => false,
+        b"C++" => true,
+        language => return Err(format!("the language `{}' is not supported; C and C++ are", printable(language))),
+    };
     text.expect("{")?;
     while text.continues("}")? {
         one(text, is_cpp)?;
     }
     Ok(())
-}
-
-/// Finds the pattern that fits a symbol best: an exact one, then one with wildcards, and last a lone `*`.
-pub struct Matcher<'a, Verdict> {
-    exact: HashMap<(&'a [u8], bool), Verdict>,
-    wild: Vec<(&'a Pattern, Verdict)>,
-    has_cpp: bool,
-}
-
-impl<'a, Verdict: Copy> Matcher<'a, Verdict> {
-    /// Of patterns that fit equally well, the first wins.
-    pub fn new(patterns: impl Iterator<Item = (&'a Pattern, Verdict)>) -> Self {
-        let mut matcher = Self { exact: HashMap::default(), wild: Vec::new(), has_cpp: false };
-        for (pattern, verdict) in patterns {
-            matcher.has_cpp |= pattern.is_cpp;
-            if pattern.is_exact {
-                matcher.exact.entry((&pattern.text, pattern.is_cpp)).or_insert(verdict);
-            } else {
-                matcher.wild.push((pattern, verdict));
-            }
-        }
-        matcher.wild.sort_by_key(|(pattern, _)| pattern.text == b"*");
-        matcher
-    }
-
-    pub fn find(&self, name: &[u8]) -> Option<Verdict> {
-        if self.exact.is_empty() && self.wild.is_empty() {
-            return None;
-        }
-        let readable = if self.has_cpp { demangled(name) } else { String::new() };
-        let spelling = |is_cpp| if is_cpp { readable.as_bytes() } else { name };
-        let exact = [false, true].into_iter().find_map(|is_cpp| self.exact.get(&(spelling(is_cpp), is_cpp)).copied());
-        let wild = || self.wild.iter().find(|(wild, _)| pattern::matches(&wild.text, spelling(wild.is_cpp)));
-        exact.or_else(|| wild().map(|&(_, verdict)| verdict))
-    }
 }

@@ -18,7 +18,7 @@ use self::scan::{Need, Needs};
 use crate::diagnose;
 use crate::eh_frame::Frames;
 use crate::error::Error;
-use crate::name::printable;
+use crate::name::{demangled, printable};
 use crate::program::{LibraryId, PerSection, Program, SectionId, Source, Symbol, SymbolId};
 use crate::workers::Workers;
 
@@ -122,7 +122,10 @@ impl Tables {
                     Need::Stub(symbol) => tables.add_stub(&program[symbol]),
                     Need::StubAsAddress(symbol) => {
                         tables.add_stub(&program[symbol]);
-                        tables.known_by_stub.insert(symbol);
+                        if tables.known_by_stub.insert(symbol) && program[symbol].kind == elf::STT_NOTYPE {
+                            let name = demangled(program.name(symbol));
+                            warnings.push(format!("type and size of dynamic symbol `{name}' are not defined"));
+                        }
                     }
                     Need::Copy(symbol) => tables.add_copy(program, symbol, &mut copied),
                 }
@@ -132,15 +135,17 @@ impl Tables {
             problems.extend(needs.problems);
             for (symbol, section, offset) in needs.warnings.into_iter().filter(|&(symbol, ..)| warned.insert(symbol)) {
                 let location = diagnose::locate(program, section, offset);
-                warnings.push(format!("{location}: {}", printable(program.warnings[&symbol])));
+                warnings.push(format!("{location}: {}", printable(program.symbol_warnings[&symbol])));
             }
             if let Some((section, offset)) = needs.patched_code.filter(|_| !tables.patches_code) {
                 tables.patches_code = true;
                 let location = diagnose::locate(program, section, offset);
-                warnings
-                    .push(format!("{location}: a read-only section is patched when it is loaded; compile with -fPIC"));
+                let warning =
+                    format!("{location}: a read-only section is patched when it is loaded; compile with -fPIC");
+                warnings.extend(program.options.warnings.text_relocations.then_some(warning));
             }
         }
+        warnings.extend(diagnose::warnings::about_other_uses(program, &warned));
         diagnose::check_references(program, problems)?;
         tables.number_stubs();
         tables.share_copies(program, &copied);

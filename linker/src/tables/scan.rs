@@ -101,11 +101,15 @@ impl Needs {
         let symbol = fixup.symbol;
         let Some(global) = program.as_global(symbol.id) else { return Ok(()) };
         let is_allowed = || program.options.allows_undefined() && program[global].visibility == elf::STV_DEFAULT;
-        if symbol.place == Place::Nowhere && program[global].is_required && !is_allowed() {
+        let is_missing = match program[global].has_version {
+            true => program[global].is_required || program.options.is_shared(),
+            false => program[global].is_required && !is_allowed(),
+        };
+        if symbol.place == Place::Nowhere && is_missing {
             return Err(Trouble::Undefined);
         }
         let is_own = || matches!(program[global].definition, Some((Source::Object(it), _)) if it == program[id].object);
-        if program.warnings.contains_key(&global) && !is_own() {
+        if program.symbol_warnings.contains_key(&global) && !is_own() {
             self.warnings.push((global, id, fixup.offset as u64));
         }
         Ok(())

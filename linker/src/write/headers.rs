@@ -64,7 +64,7 @@ fn summary(layout: &Layout, entry: u64) -> Summary {
     let headers = &layout.sections[layout.table(Table::SectionHeaders).output];
     let mut exported = layout.contents.dynamic.iter().flat_map(|it| &it.symbols).filter(|_| symtab.blocks.is_empty());
     Summary {
-        kind: if program.options.is_position_independent() { elf::ET_DYN } else { elf::ET_EXEC },
+        kind: if layout.is_movable() { elf::ET_DYN } else { elf::ET_EXEC },
         has_gnu_symbols: symtab.has_gnu_symbols || exported.any(is_gnu),
         entry,
         segment_count: layout.segments.len() as u16,

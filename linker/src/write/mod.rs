@@ -183,6 +183,7 @@ impl<'a> Writer<'a> {
             Table::Got => tables::got(layout, bytes),
             Table::StubSlots => tables::stub_slots(layout, bytes),
             Table::Stubs => tables::stubs(layout, address, bytes)?,
+            Table::SecondStubs => tables::second_stubs(layout, address, bytes)?,
             Table::Frames => frames::run(layout, part, address, bytes, &mut self.problems),
             Table::FrameIndex => frames::index(layout, address, bytes)?,
             _ => put(bytes, 0, &table.fixed_bytes(layout.contents).unwrap_or_default()),

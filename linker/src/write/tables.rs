@@ -35,24 +35,47 @@ const STUB: &[u8; STUB_SIZE as usize] = b"\xff\x25\0\0\0\0\x68\0\0\0\0\xe9\0\0\0
 const PUSH: usize = 6;
 /// `push slots+8(%rip); jmp *slots+16(%rip); nop`: the dynamic linker has put its own argument and address there.
 const FIRST_STUB: &[u8; STUB_SIZE as usize] = b"\xff\x35\0\0\0\0\xff\x25\0\0\0\0\x0f\x1f\x40\0";
+/// With indirect branch tracking, both the stub and the place that its slot first points at must start with `endbr64`.
+/// That is too long for one entry, so the stub is split. `.plt.sec` has `endbr64; jmp *slot(%rip); nop`.
+const IBT_CALLED_HALF: &[u8; STUB_SIZE as usize] = b"\xf3\x0f\x1e\xfa\xff\x25\0\0\0\0\x66\x0f\x1f\x44\0\0";
+/// `.plt` has `endbr64; push $number; jmp first_stub; nop`.
+const IBT_LAZY_HALF: &[u8; STUB_SIZE as usize] = b"\xf3\x0f\x1e\xfa\x68\0\0\0\0\xe9\0\0\0\0\x66\x90";
+const ENDBR_SIZE: usize = 4;
+
+/// Fills in the distance to `target` at an offset in a table that starts at `address`.
+fn aim(bytes: &mut [u8], address: u64, offset: usize, target: u64) -> Result<(), Error> {
+    distance(address + offset as u64 + 4, target, "the procedure linkage table").map(|it| put(bytes, offset, &it))
+}
 
 pub fn stubs(layout: &Layout, address: u64, bytes: &mut [u8]) -> Result<(), Error> {
-    let aim = |bytes: &mut [u8], hole: usize, target: u64| {
-        distance(address + hole as u64 + 4, target, "the procedure linkage table").map(|it| put(bytes, hole, &it))
-    };
     let mut start = 0;
     if layout.contents.dynamic.is_some() {
         put(bytes, 0, FIRST_STUB);
-        aim(bytes, 2, layout.got_base + SLOT_SIZE)?;
-        aim(bytes, 8, layout.got_base + 2 * SLOT_SIZE)?;
+        aim(bytes, address, 2, layout.got_base + SLOT_SIZE)?;
+        aim(bytes, address, 8, layout.got_base + 2 * SLOT_SIZE)?;
         start += STUB.len();
     }
+    let is_split = layout.contents.program.has_ibt_stubs();
     for (number, stub) in (0u32..).zip(&layout.contents.tables.stubs) {
-        put(bytes, start, STUB);
-        aim(bytes, start + 2, layout.site_address(stub.site))?;
-        put(bytes, start + PUSH + 1, &number.to_le_bytes());
-        aim(bytes, start + 12, address)?;
+        let push = if is_split {
+            put(bytes, start, IBT_LAZY_HALF);
+            start + ENDBR_SIZE
+        } else {
+            put(bytes, start, STUB);
+            aim(bytes, address, start + 2, layout.site_address(stub.site))?;
+            start + PUSH
+        };
+        put(bytes, push + 1, &number.to_le_bytes());
+        aim(bytes, address, push + 6, address)?;
         start += STUB.len();
+    }
+    Ok(())
+}
+
+pub fn second_stubs(layout: &Layout, address: u64, bytes: &mut [u8]) -> Result<(), Error> {
+    for (start, stub) in (0..).step_by(STUB.len()).zip(&layout.contents.tables.stubs) {
+        put(bytes, start, IBT_CALLED_HALF);
+        aim(bytes, address, start + ENDBR_SIZE + 2, layout.site_address(stub.site))?;
     }
     Ok(())
 }
@@ -60,9 +83,10 @@ pub fn stubs(layout: &Layout, address: u64, bytes: &mut [u8]) -> Result<(), Erro
 pub fn stub_slots(layout: &Layout, bytes: &mut [u8]) {
     let reserved: [u64; RESERVED_SLOTS] = [layout.table(Table::Dynamic).address, 0, 0];
     let reserved = reserved.into_iter().filter(|_| layout.contents.dynamic.is_some());
-    let pushes =
-        layout.contents.tables.stubs.iter().filter_map(|it| Some(layout.stub_address(it.symbol)? + PUSH as u64));
-    put_all(bytes, reserved.chain(pushes).map(u64::to_le_bytes));
+    let lazy_part = if layout.contents.program.has_ibt_stubs() { 0 } else { PUSH as u64 };
+    let numbers = 0..layout.contents.tables.stubs.len() as u32;
+    let lazy_parts = numbers.map(|number| layout.stub_in(Table::Stubs, number) + lazy_part);
+    put_all(bytes, reserved.chain(lazy_parts).map(u64::to_le_bytes));
 }
 
 fn entry(layout: &Layout, relocation: &DynamicRelocation) -> Rela {

@@ -14,7 +14,7 @@ fn what_is_not_supported_is_refused() {
         "--just-symbols=start.o",
         "--gdb-index",
         "-emit-relocs",
-        "-z ibt",
+        "-z lam-u48",
         "-m elf_i386",
         "--build-id=uuid",
         "-sx",
@@ -27,6 +27,27 @@ fn what_is_not_supported_is_refused() {
     scratch.says(2, "echo @loop >loop; mini64-ld @loop", &["includes itself"]);
     scratch.says(2, "mini64-ld -r --gc-sections start.o", &["-r cannot be combined with --gc-sections"]);
     assert!(!scratch.path("a.out").exists());
+}
+
+#[test]
+fn a_long_option_with_one_dash_is_never_read_as_a_short_one() {
+    // GNU ld too reads these as `-l` or `-o` and a value.
+    const SHORT_IN_GNU_LD: [&str; 4] = ["ld-generated-unwind-info", "oformat", "omagic", "output"];
+    let help = Scratch::new().run("ld --help | sed '/^i386pep:/,$d' | grep -o -E '(^ +|, )--?[A-Za-z][-A-Za-z_]{2,}'");
+    let names = Vec::from_iter(help.lines().map(|line| line.trim_start_matches([' ', ',', '-'])));
+    assert!(names.contains(&"unique") && names.contains(&"Trodata-segment"));
+    let is_accepted =
+        |word: String| mini64_linker::check_arguments([word, "0".into(), "0".into()].map(Into::into)).is_ok();
+    for name in names.into_iter().filter(|name| !SHORT_IN_GNU_LD.contains(name)).chain(["uniq", "undef"]) {
+        for value in ["", "=x"] {
+            assert_eq!(
+                is_accepted(format!("-{name}{value}")),
+                is_accepted(format!("--{name}{value}")),
+                "-{name}{value}"
+            );
+        }
+    }
+    assert!(["-umain", "-emain", "-hlib-2", "-Tscript", "-oa"].map(String::from).into_iter().all(is_accepted));
 }
 
 #[test]
@@ -115,6 +136,18 @@ fn options_change_which_code_runs() {
     scratch.compile("leave.s", ".globl leave\nleave: mov $60, %eax; mov $7, %edi; syscall\n");
     scratch.expect(7, &format!("mini64-ld --gc-sections -e leave leave.o {SQUARE}; ./a.out"));
     scratch.expect(7, "mini64-ld -Ttext-segment=0x10000000 --entry 0x10001000 leave.o; ./a.out");
+}
+
+#[test]
+fn a_position_independent_executable_stays_where_it_is_put() {
+    let scratch = Scratch::with_glibc();
+    scratch.write("main.c", "int main(void); int (*self)(void) = main; int main(void) { return (long)self >> 24; }");
+    for kind in ["-pie", "-static-pie", "-shared"] {
+        scratch.both(&format!(
+            "gcc $B -fPIC {kind} main.c -Wl,-Ttext-segment=0x7000000; readelf -h a.out | grep Type:
+            [ {kind} = -shared ] || ./a.out || echo $?"
+        ));
+    }
 }
 
 #[test]

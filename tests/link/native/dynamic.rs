@@ -149,6 +149,73 @@ fn a_library_that_is_needed_only_indirectly_can_use_the_executable() {
 }
 
 #[test]
+fn an_executable_cannot_keep_to_itself_what_a_library_needs() {
+    let scratch = Scratch::with_glibc();
+    scratch.write("user.c", "int hook(void) WEAK; int use(void) { return hook ? hook() : 0; }");
+    scratch.write("hook.c", "int hook(void) { return 0; }");
+    scratch.write("main.c", "int use(void); int main(void) { return use(); }");
+    scratch.write("map", "{ local: *; };");
+    scratch.run(
+        "gcc -shared -fPIC -DWEAK= user.c -o user.so; gcc -shared -fPIC '-DWEAK=__attribute__((weak))' user.c -o weak.so
+        gcc -shared hook.c -o hook.so; gcc -shared -fPIC -Dmain=outer main.c ./user.so -o outer.so
+        gcc -c hook.c; ar rc hook.a hook.o",
+    );
+    for (private, kind) in [
+        ("-fvisibility=hidden hook.c", "hidden"),
+        ("-fvisibility=internal hook.c", "internal"),
+        ("hook.c -Wl,--version-script=map", "local"),
+        ("-u hook hook.a -Wl,--exclude-libs,ALL", "local"),
+    ] {
+        let link = |rest| format!("gcc $B main.c {private} -Wl,--no-as-needed {rest}");
+        for rest in ["./user.so", "./user.so -Wl,--allow-shlib-undefined", "-Duse=outer ./outer.so"] {
+            scratch.both_refuse(&link(rest), &[&format!("{kind} symbol `hook' is referenced by"), "user.so"]);
+        }
+        for rest in ["./weak.so; ./a.out", "./user.so ./hook.so; ./a.out", "./user.so -shared"] {
+            scratch.both(&link(rest));
+        }
+    }
+}
+
+#[test]
+fn programs_get_the_version_that_gnu_ld_gives_them() {
+    let scratch = Scratch::with_glibc();
+    scratch.write("main.c", "int get(void); int main(void) { return get(); }");
+    for (directives, script) in [
+        (".symver old, get@; .symver new, get@@V2", "V2 { get; };"),
+        (".symver new, get@@", "V1 { local: *; };"),
+        (".symver old, get@V1, remove; .symver new, get@@@V2", "V1 { local: n*; }; V2 {} V1;"),
+        (".globl get; get = new", "V1 { global: g*; local: *; }; V2 { ge*; } V1;"),
+    ] {
+        let functions = "int old(void) { return 1; } int new(void) { return 2; }";
+        scratch.write("get.c", format!("{functions} __asm__(\"{directives}\");"));
+        scratch.write("map", script);
+        let described = scratch.both(
+            "gcc $B -shared -fPIC get.c -Wl,--version-script=map -o get.so; nm -Dj get.so | grep get | sort
+            for flag in '' $B -Bours; do gcc $flag main.c ./get.so; ./a.out || echo $?; done | uniq",
+        );
+        assert!(described.ends_with("\n2\n"), "{described}");
+    }
+}
+
+#[test]
+fn a_script_names_cpp_symbols_as_gnu_tools_print_them() {
+    let scratch = Scratch::with_glibc();
+    scratch.write(
+        "names.cc",
+        "#include <array>\n#include <istream>\n#include <vector>
+        struct Shape { virtual ~Shape(); void scale(long); }; Shape::~Shape() {} void Shape::scale(long) {}
+        void read(std::istream &, std::vector<std::iostream> *, std::array<int, 3>) {}
+        template <long N, unsigned U> int number() { return N; } template int number<-2, 4>();",
+    );
+    let exported = scratch.both(
+        r#"g++ -fPIC -c names.cc; nm -gjC --defined-only names.o | sort -u | sed 's/.*/"&";/' >list
+        echo "{ global: extern \"C++\" { $(cat list) }; local: *; };" >map
+        $LD -shared names.o --version-script map --no-undefined-version; nm -DjC --defined-only a.out"#,
+    );
+    assert_contains(&exported, &["vtable for Shape", "std::istream&", "3ul", "<-2l, 4u>"]);
+}
+
+#[test]
 fn binding_is_lazy_unless_it_is_now() {
     let scratch = Scratch::with_glibc();
     scratch.write("main.c", "void gone(void); int main(int count) { if (count > 1) gone(); }");

@@ -111,7 +111,8 @@ fn a_thread_local_access_that_cannot_be_rewritten_gets_a_slot() {
 
 #[test]
 fn an_object_can_ask_for_an_executable_stack() {
-    check("stack", &GCC[..2]);
+    let quietly = "-Wl,--no-warn-execstack";
+    check("stack", &[("gcc -O2 -g -fno-pie -static", quietly), ("gcc -O2 -g -fPIE -static-pie", quietly)]);
 }
 
 #[test]

@@ -8,10 +8,14 @@ mod errors;
 mod explanations;
 mod fixtures;
 mod lectures;
+mod properties;
 mod relocatable;
 mod scripts;
 mod shaping;
 mod tools;
+mod unwinding;
+mod versions;
+mod warnings;
 mod workloads;
 
 use std::fs;
@@ -66,6 +70,12 @@ impl Scratch {
     fn compile(&self, name: &str, source: &str) {
         self.write(name, source);
         self.run(&format!("gcc -c -fno-pie {name}"));
+    }
+
+    /// Assembles `source` into `NAME.o`, which needs no executable stack.
+    fn assemble(&self, name: &str, source: &str) {
+        self.write(&format!("{name}.s"), format!("{source}\n"));
+        self.run(&format!("as --noexecstack {name}.s -o {name}.o"));
     }
 
     fn command(&self, script: &str) -> Command {

@@ -11,7 +11,13 @@
 //! A shared library adds its symbols to D, but nothing to O. Whatever is in U at the end is an error as soon as a
 //! relocation needs its address.
 
-use object::{LittleEndian as LE, elf};
+mod commons;
+mod libraries;
+mod versions;
+
+use std::cell::OnceCell;
+
+use object::elf;
 
 use crate::error::Error;
 use crate::input::archive::Archive;
@@ -19,9 +25,10 @@ use crate::input::object::ObjectFile;
 use crate::input::shared::SharedLibrary;
 use crate::input::shelf::{Parsed, Shelf};
 use crate::input::{Defect, File, Item};
-use crate::name::{Name, split_version};
+use crate::name::Name;
 use crate::options::Options;
-use crate::program::{GlobalId, LibraryId, Object, ObjectId, Program, Source, State, Turn, Visit};
+use crate::program::{GlobalId, Object, ObjectId, Program, Source, State, Turn, Visit};
+use crate::script::matcher::VersionMatcher;
 use crate::workers::Workers;
 
 pub fn resolve<'a>(
@@ -31,7 +38,8 @@ pub fn resolve<'a>(
     workers: &Workers,
 ) -> Result<Program<'a>, Error> {
     let program = Program::new(options, shelf.size());
-    let mut resolver = Resolver { shelf, options, program, additions_to_u: 0, versioned: Vec::new() };
+    let mut resolver =
+        Resolver { shelf, options, program, additions_to_u: 0, current_file: None, version_script: OnceCell::new() };
     resolver.take_command_line();
     let read_ahead = || while shelf.read_ahead() {};
     workers.with_help(read_ahead, || {
@@ -39,9 +47,6 @@ pub fn resolve<'a>(
         shelf.stop_reading_ahead();
         result
     })?;
-    for library in 0..resolver.program.libraries.len() {
-        resolver.take_old_versions(LibraryId(library as u32));
-    }
     resolver.note_dependencies();
     Ok(resolver.program)
 }
@@ -52,8 +57,10 @@ struct Resolver<'a> {
     program: Program<'a>,
     /// While this stands still, searching an archive again cannot give anything new.
     additions_to_u: usize,
-    /// References of the form `name@VERSION`.
-    versioned: Vec<GlobalId>,
+    /// The object that is being taken, and is not yet among the program's.
+    current_file: Option<&'a ObjectFile<'a>>,
+    /// Few links need it this early.
+    version_script: OnceCell<VersionMatcher<'a>>,
 }
 
 /// An input that may have more to give when a group comes round to it again.
@@ -143,7 +150,8 @@ impl<'a> Resolver<'a> {
     /// Sweeps through an archive's index, taking each member that defines something in U. A member may need another
     /// that the sweep has already passed, so it sweeps until U stops growing.
     fn search(&mut self, search: &mut Search<'a>) -> Result<(), Error> {
-        while search.swept_at.replace(self.additions_to_u) != Some(self.additions_to_u) {
+        while search.swept_at != Some(self.additions_to_u) {
+            search.swept_at = Some(self.additions_to_u);
             for offer in &search.archive.index {
                 if search.taken[offer.member] {
                     continue;
@@ -164,11 +172,11 @@ impl<'a> Resolver<'a> {
     fn take_command_line(&mut self) {
         self.begin(Visit::CommandLine);
         for assignment in self.options.script.assignments().filter(|it| it.condition.is_always()) {
-            let id = self.program.intern(Name::new(&assignment.name));
+            let id = self.intern_spelled(&assignment.name);
             self.advance(id, State::Defined, Source::Linker, 0);
         }
         for name in self.options.roots() {
-            let id = self.program.intern(Name::new(name));
+            let id = self.intern_spelled(name);
             self.advance(id, State::Undefined, Source::Linker, 0);
         }
     }
@@ -177,6 +185,7 @@ impl<'a> Resolver<'a> {
     fn take_object(&mut self, file: &'a ObjectFile<'a>, cause: Option<GlobalId>) {
         let id = ObjectId(self.program.objects.len() as u32);
         self.begin(Visit::Object(id));
+        self.current_file = Some(file);
         let mut object = Object::new(file, cause);
         object.globals.extend(file.globals().map(|(index, name)| {
             let is_diverted = !self.options.wrap.is_empty() && !file.symbols.is_defined(index);
@@ -185,8 +194,14 @@ impl<'a> Resolver<'a> {
         self.drop_repeated_groups(id, &mut object);
         for (index, &global) in (file.symbols.first_global..).zip(&object.globals) {
             self.take_symbol((id, &object), index, global);
+            if file.has_versions {
+                self.take_version((id, &object), index, global);
+            }
         }
         self.program.objects.push(object);
+        if file.has_versions {
+            self.merge_renamed(id);
+        }
     }
 
     fn drop_repeated_groups(&mut self, id: ObjectId, object: &mut Object<'a>) {
@@ -206,31 +221,17 @@ impl<'a> Resolver<'a> {
 
     #[inline]
     fn take_symbol(&mut self, (object_id, object): (ObjectId, &Object<'a>), index: usize, id: GlobalId) {
-        let symbols = &object.file.symbols;
-        let symbol = &symbols.all[index];
-        let is_defined = symbols.is_defined(index) && !symbols.section(index).is_some_and(|it| object.repeats(it));
-        let state = match (is_defined, symbol.st_bind()) {
-            (false, elf::STB_WEAK) => State::Optional,
-            (false, _) => State::Undefined,
-            _ if symbols.is_common(index) => State::Common,
-            (true, elf::STB_WEAK | elf::STB_GNU_UNIQUE) => State::Weak,
-            (true, _) => State::Defined,
-        };
+        let symbol = &object.file.symbols.all[index];
+        let mut state = state_of(object, index);
+        let id = self.program.follow(id);
         let global = &mut self.program[id];
-        let is_first_mention = !std::mem::replace(&mut global.is_in_objects, true);
+        global.is_in_objects = true;
         global.is_thread_local |= symbol.st_type() == elf::STT_TLS;
-        global.is_required |= state == State::Undefined;
-        if symbol.st_visibility() != elf::STV_DEFAULT {
-            global.restrict(symbol.st_visibility());
+        global.restrict(symbol.st_visibility());
+        if state == State::Common || global.state == State::Common {
+            state = self.meet_common(id, object, index, state);
         }
-        if object.file.has_versions && is_first_mention && !is_defined && global.name.contains(&b'@') {
-            self.versioned.push(id);
-        }
-        if state == State::Common {
-            let (size, alignment) = self.program.commons.entry(id).or_insert((0, 1));
-            *size = symbol.st_size.get(LE).max(*size);
-            *alignment = symbol.st_value.get(LE).max(*alignment);
-        }
+        self.program[id].is_required |= state == State::Undefined;
         if !self.advance(id, state, Source::Object(object_id), index) && state == State::Defined {
             self.program.duplicates.push((id, object_id, index));
         }
@@ -253,10 +254,15 @@ impl<'a> Resolver<'a> {
         if state.is_wanted() {
             self.additions_to_u += 1;
         }
-        if let (Some(_), Some(turn)) = (&self.options.questions.explain, self.program.turns.last_mut()) {
-            turn.changes.push((id, before, state));
-        }
+        self.record_change(id, before, state);
         true
+    }
+
+    #[inline]
+    fn record_change(&mut self, id: GlobalId, before: State, after: State) {
+        if let (Some(_), Some(turn)) = (&self.options.questions.explain, self.program.turns.last_mut()) {
+            turn.changes.push((id, before, after));
+        }
     }
 
     fn begin(&mut self, visit: Visit<'a>) {
@@ -274,81 +280,18 @@ impl<'a> Resolver<'a> {
         }
         name
     }
-
-    /// Whether a shared library defines something in U, other than for a library that will load it anyway.
-    fn needs(&self, library: &SharedLibrary) -> bool {
-        let program = &self.program;
-        let is_loaded_anyway = program.libraries.iter().any(|taken| taken.dependencies.contains(&library.soname));
-        let is_needed = |id: GlobalId| {
-            let global = &program[id];
-            let is_for_library = matches!(global.first_user, Some(Source::Library(_))) && !global.is_required;
-            global.state == State::Undefined && !(is_for_library && is_loaded_anyway)
-        };
-        let mut offered = library.symbols.iter().filter(|symbol| symbol.is_defined() && !symbol.is_superseded);
-        offered.any(|symbol| program.find_wanted(symbol.name).is_some_and(is_needed))
-            || self.versioned.iter().any(|&id| is_needed(id) && find_version(library, program[id].name).is_some())
-    }
-
-    fn take_library(&mut self, library: &'a SharedLibrary<'a>) {
-        if self.program.libraries.iter().any(|taken| taken.soname == library.soname) {
-            return;
-        }
-        let library_id = LibraryId(self.program.libraries.len() as u32);
-        self.program.libraries.push(library);
-        self.begin(Visit::Library(library_id));
-        for (index, symbol) in library.symbols.iter().enumerate() {
-            let id = self.program.intern(symbol.name);
-            let global = &mut self.program[id];
-            global.is_in_libraries = true;
-            let state = match symbol.is_defined() {
-                true if symbol.is_superseded || global.visibility != elf::STV_DEFAULT => continue,
-                true => State::Shared,
-                // A reference with a version has already been matched with one of the library's own dependencies.
-                false if symbol.version.is_some() || symbol.entry.st_bind() == elf::STB_WEAK => continue,
-                false => State::Undefined,
-            };
-            self.advance(id, state, Source::Library(library_id), index);
-        }
-        self.take_old_versions(library_id);
-    }
-
-    /// The libraries that are loaded only for other libraries define nothing for the output, but may use its symbols.
-    fn note_dependencies(&mut self) {
-        let program = &mut self.program;
-        let mut loaded = program.libraries.clone();
-        let mut next = 0;
-        while let Some(&library) = loaded.get(next) {
-            for &name in &library.dependencies {
-                if loaded.iter().all(|it| it.soname != name) {
-                    let found = program
-                        .turns
-                        .iter()
-                        .find_map(|turn| turn.visit.unused_library().filter(|it| it.soname == name));
-                    program.has_unknown_dependencies |= found.is_none();
-                    loaded.extend(found);
-                }
-            }
-            next += 1;
-        }
-        program.dependencies = loaded.split_off(program.libraries.len());
-        for symbol in program.dependencies.clone().into_iter().flat_map(|library| &library.symbols) {
-            if let Some(id) = program.find(symbol.name.bytes) {
-                program[id].is_in_libraries = true;
-            }
-        }
-    }
-
-    fn take_old_versions(&mut self, library: LibraryId) {
-        for id in self.versioned.clone() {
-            if let Some(index) = find_version(self.program[library], self.program[id].name) {
-                self.advance(id, State::Shared, Source::Library(library), index);
-            }
-        }
-    }
 }
 
-/// The index of the symbol that `name@VERSION` asks for.
-fn find_version(library: &SharedLibrary, versioned_name: &[u8]) -> Option<usize> {
-    let wanted = split_version(versioned_name);
-    library.symbols.iter().position(|symbol| (symbol.name.bytes, symbol.version) == wanted && symbol.is_defined())
+/// How firmly an entry in an object's symbol table settles its name.
+#[inline]
+fn state_of(object: &Object, index: usize) -> State {
+    let symbols = &object.file.symbols;
+    let is_defined = symbols.is_defined(index) && !symbols.section(index).is_some_and(|it| object.repeats(it));
+    match (is_defined, symbols.all[index].st_bind()) {
+        (false, elf::STB_WEAK) => State::Optional,
+        (false, _) => State::Undefined,
+        _ if symbols.is_common(index) => State::Common,
+        (true, elf::STB_WEAK | elf::STB_GNU_UNIQUE) => State::Weak,
+        (true, _) => State::Defined,
+    }
 }
