@@ -5,7 +5,7 @@
 
 use std::cell::LazyCell;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use object::elf;
 
 use super::Symbolic;
@@ -82,7 +82,8 @@ impl<'a> Exports<'a> {
 }
 
 fn defines_version(program: &Program, name: &[u8], version: &[u8]) -> bool {
-    program.find_version(Name::new(name), version).is_some_and(|id| program[id].state > State::Shared)
+    let found = program.find_version(Name::new(name), version).map(|id| &program[id]);
+    found.is_some_and(|global| global.state > State::Shared && global.split_name().1 == Some(version))
 }
 
 /// Fails if the objects and the version script disagree on which symbols and versions exist.
@@ -99,25 +100,41 @@ pub fn check_versions(program: &Program) -> Result<(), Error> {
         }
     }
     if !options.dynamic.allows_undefined_versions {
-        // A name that only stands for a default version is no definition of its own.
-        let is_plain_definition = |id: &GlobalId| {
-            let global = &program[program.follow(*id)];
-            global.state > State::Shared && default_for(global.name).is_none()
+        let complain = |it: &Pattern| {
+            format!("the version script names `{}', which is not defined, or has another version", demangled(&it.text))
         };
-        let readable: LazyCell<HashSet<_>, _> = LazyCell::new(|| {
-            program.global_ids().filter(is_plain_definition).map(|id| as_scripts_spell(program[id].name)).collect()
-        });
-        for version in versions {
-            let is_defined = |Pattern { text, is_cpp, .. }: &Pattern| {
-                program.find(text).as_ref().is_some_and(is_plain_definition)
-                    || defines_version(program, text, &version.name)
-                    || (*is_cpp && readable.contains(&printable(text)))
+        complaints.extend(idle_patterns(program).into_iter().map(complain));
+    }
+    Error::check(complaints.into_iter().map(Error::Script).collect())
+}
+
+/// The exact global patterns that give no symbol its version.
+fn idle_patterns<'a>(program: &Program<'a>) -> Vec<&'a Pattern> {
+    let versions = &program.options.script.versions;
+    let matcher = VersionMatcher::new(versions);
+    // A name that only stands for a default version is no definition of its own.
+    let is_plain_definition = |id: &GlobalId| {
+        let global = &program[program.follow(*id)];
+        global.state > State::Shared && default_for(global.name).is_none()
+    };
+    let by_cpp_name: LazyCell<HashMap<_, _>, _> = LazyCell::new(|| {
+        let names = program.global_ids().filter(is_plain_definition).map(|id| program[id].name);
+        names.map(|name| (as_scripts_spell(name), name)).collect()
+    });
+    let mut idle = Vec::new();
+    for (position, version) in versions.iter().enumerate() {
+        for pattern in version.globals.iter().filter(|it| it.is_exact) {
+            let symbol = match pattern.is_cpp {
+                true => by_cpp_name.get(&printable(&pattern.text)).copied(),
+                false => program.find(&pattern.text).filter(is_plain_definition).map(|_| &pattern.text[..]),
             };
-            for pattern in version.globals.iter().filter(|it| it.is_exact && !is_defined(it)) {
-                complaints
-                    .push(format!("the version script names `{}', which is not defined", demangled(&pattern.text)));
+            let decides = symbol
+                .and_then(|symbol| matcher.find(symbol))
+                .is_some_and(|rule| rule.version == position && rule.is_literal != pattern.is_cpp);
+            if !decides && !defines_version(program, &pattern.text, &version.name) {
+                idle.push(pattern);
             }
         }
     }
-    Error::check(complaints.into_iter().map(Error::Script).collect())
+    idle
 }

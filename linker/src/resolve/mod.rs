@@ -47,6 +47,7 @@ pub fn resolve<'a>(
         shelf.stop_reading_ahead();
         result
     })?;
+    resolver.merge_shared_defaults();
     resolver.note_dependencies();
     Ok(resolver.program)
 }

@@ -40,9 +40,13 @@ impl<'a> Resolver<'a> {
         let (rival, default) = (self.program.follow(plain), self.program.follow(id));
         let visibility = object.file.symbols.all[index].st_visibility();
         let version = split_version(spelling).1.unwrap_or_default();
+        // A weak default gives way only to another object. In its own, `.symver name, name@@VERSION` has left both names.
+        let is_neighbour = matches!(self.program[rival].definition, Some((Source::Object(it), _)) if it == object_id);
         match self.program[rival].state {
             _ if rival == default => {}
-            State::Weak | State::Defined if state == State::Weak => self.program[rival].restrict(visibility),
+            State::Weak | State::Defined if state == State::Weak && !is_neighbour => {
+                self.program[rival].restrict(visibility)
+            }
             _ if self.script_sets_apart(rival, version) => {}
             State::Defined => self.program.duplicates.push((rival, object_id, index)),
             _ => {
@@ -89,6 +93,23 @@ impl<'a> Resolver<'a> {
         }
     }
 
+    /// In a library, `name@@VERSION` and `name` are one symbol. So a reference to that version gets whatever the plain
+    /// name has come to mean, even a definition in the output.
+    pub(super) fn merge_shared_defaults(&mut self) {
+        for id in self.program.versioned.clone() {
+            let program = &self.program;
+            if let Some((_, shared)) = program.shared_definition(id.into())
+                && shared.has_plain_name()
+                && let Some(plain) = program.find_hashed(shared.name).filter(|&plain| plain != id)
+                && program[plain].is_in_libraries
+                && shared.can_mean(&program[plain])
+                && (program[plain].state > State::Shared || program[plain].definition == program[id].definition)
+            {
+                self.make_alias(id, plain);
+            }
+        }
+    }
+
     /// From now on `alias` stands for `target`, which inherits its users. Returns what it was before.
     fn make_alias(&mut self, alias: GlobalId, target: GlobalId) -> Global<'a> {
         let Global { name, group, has_version, state, .. } = self.program[alias];
@@ -98,6 +119,7 @@ impl<'a> Resolver<'a> {
         self.program.aliases.insert(alias, target);
         let target = &mut self.program[target];
         target.first_user = target.first_user.or(old.first_user);
+        target.is_in_objects |= old.is_in_objects;
         target.is_required |= old.is_required;
         old
     }

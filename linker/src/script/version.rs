@@ -1,5 +1,7 @@
 //! Version scripts, which say what a shared library offers: `V2 { global: new_*; local: *; } V1;`.
 
+use std::cell::LazyCell;
+
 use foldhash::HashSet;
 
 use super::scanner::Scanner;
@@ -68,7 +70,10 @@ pub(super) fn add(text: &mut Scanner, versions: &mut Vec<Version>) -> Result<(),
 }
 
 fn shared_pattern<'a>(new: &[Pattern], mut earlier: impl Iterator<Item = &'a Pattern>) -> Option<&'a Pattern> {
-    let new = Some(HashSet::from_iter(new)).filter(|new| !new.is_empty())?;
+    if new.is_empty() {
+        return None;
+    }
+    let new = LazyCell::new(|| HashSet::from_iter(new));
     earlier.find(|pattern| new.contains(pattern))
 }
 

@@ -16,8 +16,25 @@ fn pick<'a>(random: &mut Random, choices: &[&'a str]) -> &'a str {
     choices[random.below(choices.len())]
 }
 
+/// What a link's definitions lay claim to.
+#[derive(Default)]
+struct Claims {
+    /// How many are plain or a default version.
+    plain: usize,
+    versions: Vec<&'static str>,
+    defaults: Vec<&'static str>,
+}
+
+impl Claims {
+    /// Whether a default version has a rival, for the plain name or for its version.
+    fn clash(&self) -> bool {
+        let is_repeated = |version| self.versions.iter().filter(|&other| other == version).count() > 1;
+        self.defaults.iter().any(|version| self.plain > 1 || is_repeated(version))
+    }
+}
+
 /// A definition, which is one byte that holds `number`.
-fn definition(random: &mut Random, number: usize) -> String {
+fn definition(random: &mut Random, claims: &mut Claims, number: usize) -> String {
     let version = pick(random, &["V1", "V1", "V1", "V2", "V2", "V2", "", "V9"]);
     let separator = pick(random, &["@", "@", "@@", "@@", "@@@"]);
     let fate = pick(random, &["", "", "", ", remove", ", local", ", hidden"]);
@@ -27,9 +44,15 @@ fn definition(random: &mut Random, number: usize) -> String {
     if random.below(6) == 0 {
         writeln!(text, "{} {label}", pick(random, &[".hidden", ".protected", ".internal"])).unwrap();
     }
-    if label != NAME || random.below(3) == 0 {
+    let has_version = label != NAME || random.below(3) == 0;
+    let is_default = has_version && separator != "@";
+    let is_renamed = has_version && (separator == "@@@" || fate == ", remove");
+    if has_version {
         writeln!(text, ".symver {label}, {NAME}{separator}{version}{fate}").unwrap();
+        claims.versions.push(version);
     }
+    claims.defaults.extend(is_default.then_some(version));
+    claims.plain += usize::from(is_default) + usize::from(label == NAME && !is_renamed);
     text
 }
 
@@ -72,6 +95,7 @@ fn version_script(random: &mut Random) -> String {
 
 struct Case {
     sources: Vec<String>,
+    claims: Claims,
     script: String,
     /// The objects from this one on are in an archive.
     first_member: usize,
@@ -84,11 +108,12 @@ struct Case {
 impl Case {
     fn new(random: &mut Random) -> Self {
         let count = 1 + random.below(3);
+        let mut claims = Claims::default();
         let source = |number: usize| match random.below(8) {
             0..2 => reference(random, number),
-            2 => definition(random, number) + &reference(random, number),
-            3 => definition(random, number) + &definition(random, number + 10),
-            _ => definition(random, number),
+            2 => definition(random, &mut claims, number) + &reference(random, number),
+            3 => definition(random, &mut claims, number) + &definition(random, &mut claims, number + 10),
+            _ => definition(random, &mut claims, number),
         };
         let sources = (1..=count).map(source).collect();
         let kind = pick(random, &["-shared", "-shared", "-shared", "-shared -E", "-pie", "-pie -E", "-no-pie -E"]);
@@ -100,6 +125,7 @@ impl Case {
         };
         Self {
             sources,
+            claims,
             script: version_script(random),
             first_member: if random.below(4) == 0 { 1 } else { count },
             is_partial: random.below(8) == 0,
@@ -108,10 +134,10 @@ impl Case {
         }
     }
 
-    /// Whether several definitions claim to be the default version. What GNU ld then does follows no rule that it
-    /// documents, and may be a crash or a damaged file.
+    /// Whether a versioned definition has a rival in an object or a library. What GNU ld then does depends on the order
+    /// of its tables, and may be to export one version twice or to write a damaged file, so a few of these differ.
     fn is_contested(&self) -> bool {
-        self.sources.concat().matches(&format!("{NAME}@@")).count() > 1
+        self.claims.clash() || (self.library != ("", "") && !self.claims.versions.is_empty())
     }
 
     /// The inputs as the command line names them, or `None` if the assembler rejects a source.
@@ -271,6 +297,6 @@ fn generated_links_have_gnu_lds_versions() {
     );
     differences.sort_by_key(String::len);
     assert!(differences.is_empty(), "{} links differ:\n\n{}", differences.len(), differences.join("\n"));
-    assert!(contested_differences * 10 < contested);
+    assert!(contested_differences * 30 < contested);
     assert!(linked > count / 3 && refused > count / 10);
 }
