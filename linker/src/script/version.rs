@@ -44,6 +44,10 @@ impl Script {
 
 fn read(text: &[u8], mut take_block: impl FnMut(&mut Scanner) -> Result<(), String>) -> Result<(), String> {
     let mut text = Scanner::new(text);
+    // A file that a failed build step left empty would otherwise export everything.
+    if text.rest().is_empty() {
+        return Err("it is empty".into());
+    }
     while !text.rest().is_empty() {
         take_block(&mut text).map_err(|reason| text.at_line(&reason))?;
     }

@@ -89,6 +89,7 @@ fn symbols_have_versions() {
     scratch.run("gcc -Bours -shared names.o -Wl,--version-script=old.map -o libanswer.so");
     scratch.says(1, "LD_LIBRARY_PATH=. ./a.out", &["version `TWO' not found"]);
     scratch.both_refuse("gcc $B -shared library.o", &["no version script defines"]);
+    scratch.both_refuse("touch empty.map; $LD -shared names.o --version-script empty.map", &["empty.map: it is empty"]);
     scratch.write("absent.map", "{ global: absent; };");
     scratch.both_refuse("gcc $B -shared names.o -Wl,--version-script=absent.map,--no-undefined-version", &["`absent'"]);
     scratch.write("many.map", String::from_iter((0..=16_384).map(|number| format!("V{number} {{}};\n"))));
