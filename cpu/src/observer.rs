@@ -9,11 +9,9 @@ use crate::memory::RangeCache;
 
 /// How many bytes of records are written before the observer is called. They fit in a host's first-level cache.
 const CAPACITY: usize = 16 << 10;
-/// The most accesses that a compiled instruction may make.
-pub(crate) const ACCESSES_PER_INSTRUCTION: usize = 4;
 /// The most iterations of `rep` between two looks at whether the buffers are full.
 pub(crate) const ITERATIONS_AT_ONCE: u64 = 1024;
-/// How many records each buffer has room for: its capacity, and all that a region and one block can write besides.
+/// How many records each buffer has room for: its capacity, and all that a trace and one block can write besides.
 const ROOM: usize = 16 << 10;
 /// A record's first word has an address, and above that a tag.
 const TAG_SHIFT: u32 = 48;

@@ -12,12 +12,12 @@ use crate::{AddressSpace, Level, Observer, Region, Register, Registers, Run, Sto
 /// How instructions are executed. A guest cannot tell the difference.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Engine {
-    /// Interpret at first, and compile hot code on a second thread.
+    /// Interpret at first, and translate hot code.
     #[default]
     Auto,
     /// Only interpret.
     Interpreter,
-    /// Compile everything before it runs. This is slow, and meant for tests.
+    /// Translate everything before it runs. This is meant for tests.
     Jit,
     /// Fetch, decode and execute one instruction at a time. This is the slowest, and what the others are tested against.
     Reference,
@@ -163,6 +163,15 @@ impl Processor {
             #[cfg(feature = "jit")]
             Implementation::Fast(Tiers::Both(context)) => context.take_placements(),
             _ => Vec::new(),
+        }
+    }
+
+    /// How many of the instructions that it has run were translated ones.
+    pub fn translated_instructions(&self) -> u64 {
+        match &self.implementation {
+            #[cfg(feature = "jit")]
+            Implementation::Fast(Tiers::Both(context)) => context.translated_instructions(),
+            _ => 0,
         }
     }
 

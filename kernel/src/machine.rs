@@ -126,6 +126,11 @@ impl Machine {
         self.processor.take_placements()
     }
 
+    /// How many instructions have run as translated code. Unlike the other figures, this depends on the engine.
+    pub fn translated_instructions(&self) -> u64 {
+        self.processor.translated_instructions()
+    }
+
     /// The current thread's registers.
     pub fn registers(&self) -> &Registers {
         &self.kernel.thread().registers

@@ -152,10 +152,9 @@ impl BlockCache {
     }
 
     /// The instructions of a live block.
-    pub fn instructions(&self, id: BlockId, core: &Core) -> Vec<Decoded> {
-        let mut draft = Draft::default();
-        draft.decode(core, self[id].start(), self[id].length().into()).ok();
-        draft.all
+    pub fn instructions(&mut self, id: BlockId, core: &Core) -> &[Decoded] {
+        self.draft.decode(core, self[id].start(), self[id].length().into()).expect("it has been decoded before");
+        &self.draft.all
     }
 
     #[inline(never)]

@@ -160,6 +160,11 @@ impl Core {
         ranges.fill(&mut self.memory, address, size as u64, access)
     }
 
+    /// The ranges that [`direct`](Self::direct) remembers.
+    pub fn current_ranges(&mut self) -> &mut RangeCache {
+        if self.recorder.is_on { &mut self.recorder.ranges } else { &mut self.ranges }
+    }
+
     /// This must follow every change to the address space, before the next access.
     pub fn catch_up_ranges(&mut self) {
         if self.recorder.is_on { &mut self.recorder.ranges } else { &mut self.ranges }.catch_up(&self.memory);

@@ -12,13 +12,10 @@ mod pairs;
 mod strings;
 mod threaded;
 
-use std::rc::{Rc, Weak};
-
 pub use self::core::{Core, Pause};
 pub use blocks::BlockCache;
-pub use chain::SAMPLE_PERIOD;
 pub use handlers::Decoded;
-pub use threaded::{Block, BlockId};
+pub use threaded::BlockId;
 
 use crate::{Level, Stop};
 
@@ -75,11 +72,6 @@ impl Interpreter {
         {
             parked.remove(0);
         }
-    }
-
-    /// The cache with this identity, unless it has been given up.
-    pub fn cache(&self, identity: &Weak<()>) -> Option<&BlockCache> {
-        std::iter::once(&self.blocks).chain(&self.parked).find(|cache| Rc::as_ptr(&cache.identity) == identity.as_ptr())
     }
 
     /// Runs until the core pauses.

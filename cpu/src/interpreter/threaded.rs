@@ -32,8 +32,6 @@ pub struct Block {
     pub successors: [Cell<BlockId>; 2],
     /// How often it fell through, and how often it branched.
     pub exits: [Cell<u32>; 2],
-    /// How often the JIT has seen it start a function or a loop.
-    pub heat: Cell<u32>,
     /// The number of instructions, marked if a handler may not simply go on into it.
     toll: Cell<u16>,
     size: u8,
@@ -140,8 +138,8 @@ impl Code {
         if self.slots.len() > 2 * self.recent.len() && self.recent.len() < RECENT_SIZES[1] {
             self.recent = bytemuck::zeroed_slice_box(4 * self.recent.len());
         }
-        let (id, (successors, exits, heat)) = (BlockId(size_of_val(&*self.slots) as u32), Default::default());
-        let block = Block { start, successors, exits, heat, toll: Cell::new(length.into()), size, branch };
+        let (id, (successors, exits)) = (BlockId(size_of_val(&*self.slots) as u32), Default::default());
+        let block = Block { start, successors, exits, toll: Cell::new(length.into()), size, branch };
         self.slots.push(Slot { block: ManuallyDrop::new(block) });
         id
     }

@@ -1,46 +1,108 @@
-//! Executable memory. No page is ever writable and executable at once, as ARM Macs insist.
+//! Executable memory. It is mapped twice, once to be written and once to be run, so no page is ever both.
 
-use super::translations::Code;
-use crate::memory::{HOST_GRANULE, HostPages};
+use memmap2::MmapRaw;
 
-const CAPACITY: u64 = 96 << 20;
-/// A cache line.
-const ALIGNMENT: usize = 64;
+use super::assembly::{Assembly, Section};
+
+/// AArch64's calls reach 128 MiB.
+const CAPACITY: usize = 120 << 20;
+/// The arena is filled a chunk at a time. Each has a part for each [`Section`], and these are their bounds.
+const CHUNK: usize = 960 << 10;
+const BOUNDS: [usize; 4] = [0, 512 << 10, 704 << 10, CHUNK];
+/// No trace has more code than this in one section.
+const ROOM: usize = 64 << 10;
+const ALIGNMENT: usize = 16;
 
 pub struct Arena {
-    pages: HostPages,
-    used: usize,
+    writable: MmapRaw,
+    executable: MmapRaw,
+    /// Where the present chunk starts, and where each of its parts is next added to.
+    chunk: usize,
+    ends: [usize; 3],
 }
 
 impl Arena {
+    /// `None` if the host forbids it.
     pub fn new() -> Option<Arena> {
-        Some(Arena { pages: HostPages::new(CAPACITY).ok()?, used: 0 })
+        let (writable, executable) = map_twice()?;
+        Some(Arena { writable, executable, chunk: 0, ends: [BOUNDS[0], BOUNDS[1], BOUNDS[2]] })
     }
 
-    /// `None` if the arena is full, or the host forbids executable memory.
-    pub fn add(&mut self, code: &[u8]) -> Option<Code> {
-        let place = self.used..self.used + code.len();
-        let pages = place.start / HOST_GRANULE * HOST_GRANULE..place.end.next_multiple_of(HOST_GRANULE);
-        if pages.end > self.pages.len() || !self.pages.set_executable(pages.clone(), false) {
-            return None;
+    fn base(&self) -> u64 {
+        self.executable.as_ptr().expose_provenance() as u64
+    }
+
+    /// Where the sections of the next trace will run. `None` if the arena is full.
+    pub fn origins(&mut self) -> Option<[u64; 3]> {
+        if (0..3).any(|part| self.ends[part] + ROOM > self.chunk + BOUNDS[part + 1]) {
+            self.chunk += CHUNK;
+            self.ends = [0, 1, 2].map(|part| self.chunk + BOUNDS[part]);
         }
-        self.pages.write(place.start, code);
-        // Code that is in the middle of a call may lie on these pages, so there is no going on without them.
-        let is_executable = self.pages.set_executable(pages, true);
-        assert!(is_executable || self.used == 0, "the host took back the right to execute compiled code");
-        let start = self.pages.pointer(place.clone());
-        self.used = place.end.next_multiple_of(ALIGNMENT);
-        // SAFETY: the range is inside the mapping.
-        let is_visible = unsafe { clear_cache::clear_cache(start, start.wrapping_add(code.len())) };
-        (is_executable && is_visible).then(|| start.expose_provenance() as Code)
+        (self.chunk + CHUNK <= self.writable.len()).then(|| self.ends.map(|end| self.base() + end as u64))
     }
 
-    pub fn used(&self) -> usize {
-        self.used
+    pub fn add(&mut self, assembly: &Assembly) {
+        for (part, bytes) in assembly.sections.iter().enumerate() {
+            assert!(bytes.len() <= ROOM, "traces are short");
+            self.write(assembly.origins[part], bytes);
+            self.ends[part] += bytes.len();
+        }
+        self.ends[Section::Main as usize] = self.ends[Section::Main as usize].next_multiple_of(ALIGNMENT);
     }
 
-    /// Gives up all code after the first `kept` bytes.
-    pub fn truncate(&mut self, kept: usize) {
-        self.used = kept;
+    /// Changes the code that runs at `address`.
+    pub fn write(&self, address: u64, bytes: &[u8]) {
+        let offset = (address - self.base()) as usize;
+        assert!(offset + bytes.len() <= self.writable.len());
+        let start = self.executable.as_ptr().wrapping_add(offset);
+        // SAFETY: the bytes lie inside both mappings, and no reference points into either.
+        unsafe {
+            self.writable.as_mut_ptr().add(offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            clear_cache::clear_cache(start, start.add(bytes.len()));
+        }
     }
+}
+
+#[cfg(target_os = "linux")]
+fn map_twice() -> Option<(MmapRaw, MmapRaw)> {
+    use rustix::fs::{MemfdFlags, memfd_create};
+    use rustix::process::{Resource, getrlimit};
+    // Even a file in memory counts against `ulimit -f`.
+    let size = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX).min(CAPACITY as u64);
+    let file = std::fs::File::from(memfd_create("mini64-traces", MemfdFlags::CLOEXEC).ok()?);
+    file.set_len(size).ok()?;
+    // SAFETY: the mapping is used only through raw pointers, so it may change.
+    let executable = unsafe { memmap2::MmapOptions::new().map_exec(&file) }.ok()?;
+    Some((MmapRaw::map_raw(&file).ok()?, executable.into()))
+}
+
+#[cfg(target_os = "macos")]
+fn map_twice() -> Option<(MmapRaw, MmapRaw)> {
+    use mach2::vm_statistics::{VM_FLAGS_FIXED, VM_FLAGS_OVERWRITE};
+    use rustix::mm::{MprotectFlags, mprotect};
+    let reserve = || memmap2::MmapMut::map_anon(CAPACITY).ok().map(MmapRaw::from);
+    let writable = reserve()?;
+    let executable = reserve()?;
+    let mut address = executable.as_ptr().addr() as u64;
+    let [mut rights, mut greatest_rights] = [0; 2];
+    // SAFETY: this replaces the pages of a mapping that we own and have not used.
+    unsafe {
+        let task = mach2::traps::mach_task_self();
+        let status = mach2::vm::mach_vm_remap(
+            task,
+            &mut address,
+            CAPACITY as u64,
+            0,
+            VM_FLAGS_FIXED | VM_FLAGS_OVERWRITE,
+            task,
+            writable.as_ptr().addr() as u64,
+            0,
+            &mut rights,
+            &mut greatest_rights,
+            mach2::vm_inherit::VM_INHERIT_NONE,
+        );
+        (status == mach2::kern_return::KERN_SUCCESS).then_some(())?;
+        mprotect(executable.as_mut_ptr().cast(), CAPACITY, MprotectFlags::READ | MprotectFlags::EXEC).ok()?;
+    }
+    Some((writable, executable))
 }

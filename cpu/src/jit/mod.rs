@@ -1,138 +1,178 @@
-//! The JIT: hot code is compiled by Cranelift on a second thread, while the interpreter carries on.
+//! The JIT: code that the interpreter has run a few dozen times is translated to the host's instructions.
 //!
-//! Which tier ran an instruction never shows. Compiled code handles only the usual case of anything,
-//! and for the rest (a fault, the end of the budget, a store into code) hands an exact state to the
-//! interpreter.
+//! A [`trace`] of blocks is [`lower`]ed to the [`ir`], its values are given registers by [`allocate`], and a
+//! [`backend`] encodes it. Which tier ran an instruction never shows. A trace handles only the usual case of anything,
+//! and for the rest (a fault, the end of the budget, a store into code) hands an exact state to the interpreter.
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
+mod allocate;
 mod arena;
-mod cell;
-mod compiler;
+mod assembly;
+mod assist;
+mod backend;
+mod constants;
 mod dispatch;
-mod emit;
-mod prefetch;
-mod region;
-mod sampling;
-mod schedule;
+mod ir;
+mod jump_table;
+mod lower;
+mod quirks;
 mod sites;
-mod stubs;
+mod slots;
+mod trace;
 mod translations;
+mod translator;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
 
-use self::sampling::Sampler;
-use self::schedule::Workshop;
-use self::sites::Site;
-use self::stubs::Stubs;
-use self::translations::{Code, Translations};
+use std::mem::offset_of;
+
+#[cfg(target_arch = "aarch64")]
+use self::aarch64::Aarch64 as Host;
+use self::backend::Location;
+use self::constants::MOST_CONSTANTS;
+use self::sites::Sites;
+use self::slots::{Fillings, MOST_SLOTS, RangeSlot};
+use self::translations::Translations;
+use self::translator::Translator;
+#[cfg(target_arch = "x86_64")]
+use self::x86_64::X86_64 as Host;
 use crate::Placement;
-use crate::interpreter::{BlockId, Interpreter};
-use crate::memory::{Bookmark, CachedRange, LazyBox};
+use crate::interpreter::Interpreter;
+use crate::memory::LazyBox;
 
-/// What a region returns when the core has paused. It is not canonical, so no `ret` can go there.
-const PAUSED: u64 = 1 << 63;
-/// Test builds have few enough to run out, and so exercise eviction.
-const MAX_SITES: usize = if cfg!(debug_assertions) { 1 << 16 } else { 1 << 19 };
+const FAR_SPILLS: usize = 128;
 
-/// Everything that compiled code can reach, at fixed offsets from one pointer.
+/// Everything that a trace can reach, at fixed offsets from one pointer. What it uses most comes first, where offsets
+/// are short.
 #[repr(C, align(64))]
 pub struct Context {
+    stack_slot: RangeSlot,
+    /// The part of the budget that traces may spend. The rest stays in the core, and covers any one trace.
+    ration: i64,
+    near_spills: [u64; Context::NEAR_SPILLS],
     pub interpreter: Interpreter,
-    exchange: Exchange,
+    /// The host addresses of the entries of the interpreter's range cache, and of the jump table.
+    range_table: u64,
+    jump_table: u64,
+    /// A guest's call is a call on the host too, so that returns are predicted. Traces have a stack of their own for it.
+    trace_stack: u64,
+    /// The stack pointers that are not in use: the runtime's while a trace runs, and the trace's while it is assisted.
+    runtime_stack_pointer: u64,
+    trace_stack_pointer: u64,
+    /// The offset in the slot that was filled last.
+    found_offset: u64,
+    saved_temporaries: [u128; 32],
+    helper_operands: [[u8; 16]; 2],
+    far_spills: [u128; FAR_SPILLS],
+    constants: [[u8; 16]; MOST_CONSTANTS],
     jit: Jit,
-    /// One for each site.
-    slots: [CachedRange; MAX_SITES],
+    slots: [RangeSlot; MOST_SLOTS],
 }
 
-/// The words through which compiled code and the runtime talk.
-#[derive(Default)]
-#[repr(C)]
-struct Exchange {
-    stubs: Stubs,
-    stack_limit: u64,
-    site: u64,
-    next_code: Code,
-    jump_origin: BlockId,
-    /// The entry of the region that was last left by a jump or a retreat.
-    region_left: BlockId,
-    answer: bool,
-    values: [u128; 3],
-}
-
+/// What only the runtime uses.
 struct Jit {
-    /// Whether everything is compiled before it runs.
+    /// Whether everything is translated before it runs.
     is_eager: bool,
+    /// It is made when it is first needed.
+    translator: Option<Translator>,
+    /// Set if that failed, so that this host only interprets.
+    is_unavailable: bool,
     translations: Translations,
     /// Those of address spaces that ran earlier.
     parked: Vec<Translations>,
-    /// If it cannot be opened, this host only interprets.
-    workshop: Option<Workshop>,
-    has_tried: bool,
-    /// Whether there was no room for a region, so that all must go.
-    is_full: bool,
-    /// Whether the regions record events. They must all go when that changes.
+    sites: Sites,
+    fillings: Fillings,
+    /// Whether the traces record events. They must all go when that changes.
     is_observed: bool,
-    sampler: Sampler,
-    sites: Vec<Site>,
-    filled_slots: Vec<usize>,
-    revocations: Bookmark,
-    switch_tables: Vec<Box<[u16]>>,
+    has_side_exited: bool,
+    /// How many instructions have run in traces.
+    translated: u64,
     /// Kept only once someone has asked.
     placements: Option<Vec<Placement>>,
 }
 
 impl Context {
+    /// Only integers are spilled to the first few slots.
+    const NEAR_SPILLS: usize = 4;
+
     pub fn new(mut interpreter: Interpreter, is_eager: bool) -> LazyBox<Context> {
         interpreter.core.chain.takes_samples = true;
         let jit = Jit {
             is_eager,
+            translator: None,
+            is_unavailable: false,
             translations: Translations::new(&interpreter.blocks),
             parked: Vec::new(),
-            workshop: None,
-            has_tried: false,
-            is_full: false,
+            sites: Sites::default(),
+            fillings: Fillings::default(),
             is_observed: false,
-            sampler: Sampler::default(),
-            sites: Vec::new(),
-            filled_slots: Vec::new(),
-            revocations: Bookmark::default(),
-            switch_tables: Vec::new(),
+            has_side_exited: false,
+            translated: 0,
             placements: None,
         };
-        // SAFETY: zeros are valid slots, and every other field is written here.
+        // SAFETY: these two fields are written here, and all others are integers.
         unsafe {
             LazyBox::new(|place: *mut Context| {
                 (&raw mut (*place).interpreter).write(interpreter);
-                (&raw mut (*place).exchange).write(Exchange::default());
                 (&raw mut (*place).jit).write(jit);
             })
         }
+    }
+
+    fn spill_slot(index: usize) -> Location {
+        assert!(index < Self::NEAR_SPILLS + FAR_SPILLS, "few values outlive their instruction");
+        Location::Memory(match index.checked_sub(Self::NEAR_SPILLS) {
+            None => offset_of!(Context, near_spills) + 8 * index,
+            Some(far) => offset_of!(Context, far_spills) + 16 * far,
+        } as u32)
     }
 
     pub fn take_placements(&mut self) -> Vec<Placement> {
         self.jit.placements.replace(Vec::new()).unwrap_or_default()
     }
 
-    /// Brings every cache in line with the address space. No compiled code may be running.
+    pub fn translated_instructions(&self) -> u64 {
+        self.jit.translated
+    }
+
+    /// Brings every cache in line with the address space. No trace may be running.
     pub fn catch_up(&mut self) {
         let changed = self.interpreter.catch_up();
-        let (jit, blocks) = (&mut self.jit, &self.interpreter.blocks);
         let is_observed = self.interpreter.core.recorder.is_on;
-        if std::mem::take(&mut jit.is_full) | (std::mem::replace(&mut jit.is_observed, is_observed) != is_observed) {
-            jit.workshop.iter_mut().for_each(Workshop::evict);
-            for translations in jit.parked.iter().chain([&jit.translations]) {
-                self.interpreter
-                    .cache(translations.owner())
-                    .into_iter()
-                    .for_each(|blocks| translations.abandon(blocks));
-            }
-            jit.filled_slots.drain(..).for_each(|site| self.slots[site] = CachedRange::default());
-            (jit.translations, jit.parked, jit.sites, jit.switch_tables) =
-                (Translations::new(blocks), Vec::new(), Vec::new(), Vec::new());
+        if std::mem::replace(&mut self.jit.is_observed, is_observed) != is_observed {
+            self.start_afresh();
         }
+        let jit = &mut self.jit;
+        let blocks = &self.interpreter.blocks;
         if !jit.translations.belongs_to(blocks) {
             let known = jit.parked.iter().position(|parked| parked.belongs_to(blocks));
             let wanted = known.map_or_else(|| Translations::new(blocks), |index| jit.parked.swap_remove(index));
             jit.parked.push(std::mem::replace(&mut jit.translations, wanted));
-            jit.parked.retain(|parked| parked.owner().strong_count() > 0);
+            jit.parked.retain(Translations::has_owner);
         }
-        changed.into_iter().for_each(|block| jit.translations.invalidate(block, blocks));
+        for block in changed {
+            for trace in self.jit.translations.traces_through(block).collect::<Vec<_>>() {
+                self.withdraw(trace);
+            }
+            // What was learned of the old instructions says nothing of the new ones.
+            let block = &self.interpreter.blocks[block];
+            (block.start()..block.end()).for_each(|address| _ = self.jit.translations.quirks.remove(&address));
+        }
+    }
+
+    /// Gives up all traces. This is what bounds the memory that they take.
+    fn start_afresh(&mut self) {
+        self.empty_slots(true);
+        let jit = &mut self.jit;
+        let quirks = std::mem::take(&mut jit.translations.quirks);
+        let is_current = jit.translations.belongs_to(&self.interpreter.blocks);
+        jit.translations = Translations::new(&self.interpreter.blocks);
+        if is_current {
+            jit.translations.quirks = quirks;
+        }
+        jit.parked.clear();
+        jit.sites = Sites::default();
+        jit.translator = None;
     }
 }

@@ -1,184 +1,169 @@
-//! What the JIT knows about the code of one address space: how it runs, and where it is compiled.
+//! The traces that have been made from one cache of blocks, and how they are linked.
 
-use std::cell::Cell;
-use std::collections::BinaryHeap;
+use std::hash::Hash;
 use std::rc::{Rc, Weak};
 
 use rustc_hash::FxHashMap;
 
-use super::region::Floats;
-use super::sites::Habit;
+use super::assembly::Link;
+use super::backend::Backend;
+use super::jump_table::JumpTable;
+use super::quirks::Quirks;
+use super::trace::Trace;
+use super::{Context, Host};
 use crate::interpreter::{BlockCache, BlockId};
 
-pub const JUMP_TABLE_SIZE: usize = 1 << 15;
-const MAX_TARGETS: usize = 512;
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct TraceId(u32);
 
-/// The host address of a region's function.
-pub type Code = u64;
-
-/// What is known of one block.
-#[derive(Clone, Default)]
-pub struct Profile {
-    /// The region that starts here, or zero.
-    pub code: Code,
-    /// That region's number of instructions.
-    pub size: u16,
-    /// The number of that region's first site.
-    pub first_site: u32,
-    /// How often a region has been grown from here.
-    pub versions: u8,
-    /// Whether the present one has checks that keep missing.
-    pub has_bad_habits: bool,
-    /// The most that a region from here may still expect.
-    pub floats: Floats,
-    /// Whether the host could not compile the region that starts here.
-    pub has_failed: bool,
-    /// How many regions that contain the block are being compiled.
-    pub jobs: u16,
-    /// Whether any region contains it.
-    pub is_covered: bool,
+struct Translation {
+    head: BlockId,
+    code: u64,
+    /// In instructions.
+    length: u16,
+    is_alive: bool,
 }
 
-/// Compiled code looks up computed targets in a table of these.
-#[derive(Clone, Copy, bytemuck::Zeroable)]
-#[repr(C)]
-pub struct JumpEntry {
-    pub address: u64,
-    pub code: Code,
+/// A list of values for each key, all in one allocation.
+struct Multimap<K, V> {
+    latest: FxHashMap<K, u32>,
+    /// Each has the index of the one before it with the same key.
+    values: Vec<(V, Option<u32>)>,
 }
 
-impl JumpEntry {
-    /// No branch gets as far as looking for this address, which is not canonical.
-    const VACANT: JumpEntry = JumpEntry { address: super::PAUSED, code: 0 };
+impl<K: Eq + Hash, V: Copy> Multimap<K, V> {
+    fn new() -> Self {
+        Multimap { latest: FxHashMap::default(), values: Vec::new() }
+    }
 
-    /// Targets are seldom closer together than this.
-    pub const ALIGNMENT: u64 = 16;
+    fn insert(&mut self, key: K, value: V) {
+        let earlier = self.latest.insert(key, self.values.len() as u32);
+        self.values.push((value, earlier));
+    }
+
+    fn get(&self, key: K) -> impl Iterator<Item = V> {
+        let indices = std::iter::successors(self.latest.get(&key).copied(), |&index| self.values[index as usize].1);
+        indices.map(|index| self.values[index as usize].0)
+    }
+
+    /// Drops the values for `key` that are not `wanted`, though not their memory.
+    fn retain(&mut self, key: K, wanted: impl Fn(&V) -> bool) {
+        let mut next = self.latest.remove(&key);
+        let mut kept = None;
+        while let Some(index) = next {
+            let (value, earlier) = &mut self.values[index as usize];
+            next = *earlier;
+            if wanted(value) {
+                *earlier = kept.replace(index);
+            }
+        }
+        self.latest.extend(kept.map(|index| (key, index)));
+    }
 }
 
 pub struct Translations {
-    /// The identity of the block cache whose ids these are.
+    /// The identity of the cache of blocks.
     owner: Weak<()>,
-    profiles: FxHashMap<BlockId, Profile>,
-    /// Where each block's indirect jump or call went, and about how often.
-    targets: FxHashMap<BlockId, Vec<(u64, u32)>>,
-    /// The entries of the regions that contain each block.
-    dependents: FxHashMap<BlockId, Vec<BlockId>>,
-    /// Blocks that are hot enough to compile, each with its heat at some time.
-    pub candidates: BinaryHeap<(u32, BlockId)>,
-    /// Memory accesses that a slot of their own does not serve, by instruction address.
-    pub habits: FxHashMap<u64, Habit>,
-    /// The words through which compiled code calls and jumps to fixed addresses. They never move.
-    links: FxHashMap<u64, Rc<Cell<Code>>>,
-    /// What a link points to while there is no region.
-    pub unlinked: Code,
-    compiled: FxHashMap<u64, Code>,
-    jump_table: Box<[Cell<JumpEntry>]>,
+    traces: Vec<Translation>,
+    by_start: FxHashMap<u64, TraceId>,
+    by_block: Multimap<BlockId, TraceId>,
+    /// By their targets: the trace that each is in, its place, and where it leads when unlinked.
+    links: Multimap<u64, (TraceId, u64, u64)>,
+    pub jump_table: JumpTable,
+    /// By the address of the instruction.
+    pub quirks: FxHashMap<u64, Quirks>,
 }
 
 impl Translations {
     pub fn new(blocks: &BlockCache) -> Self {
-        Self {
+        Translations {
             owner: Rc::downgrade(&blocks.identity),
-            profiles: FxHashMap::default(),
-            targets: FxHashMap::default(),
-            dependents: FxHashMap::default(),
-            candidates: BinaryHeap::new(),
-            habits: FxHashMap::default(),
-            links: FxHashMap::default(),
-            unlinked: 0,
-            compiled: FxHashMap::default(),
-            jump_table: Box::default(),
+            traces: Vec::new(),
+            by_start: FxHashMap::default(),
+            by_block: Multimap::new(),
+            links: Multimap::new(),
+            jump_table: JumpTable::new(),
+            quirks: FxHashMap::default(),
         }
-    }
-
-    pub fn owner(&self) -> &Weak<()> {
-        &self.owner
     }
 
     pub fn belongs_to(&self, blocks: &BlockCache) -> bool {
         self.owner.as_ptr() == Rc::as_ptr(&blocks.identity)
     }
 
-    #[inline(always)]
-    pub fn profile(&mut self, id: BlockId) -> &mut Profile {
-        self.profiles.entry(id).or_default()
+    pub fn has_owner(&self) -> bool {
+        self.owner.strong_count() > 0
     }
 
-    pub fn note_target(&mut self, jump: BlockId, target: u64, times: u32) {
-        let targets = self.targets.entry(jump).or_default();
-        match targets.binary_search_by_key(&target, |&(known, _)| known) {
-            Ok(index) => targets[index].1 = targets[index].1.saturating_add(times),
-            Err(index) if targets.len() < MAX_TARGETS => targets.insert(index, (target, times)),
-            Err(_) => {}
+    pub fn next_id(&self) -> TraceId {
+        TraceId(self.traces.len() as u32)
+    }
+
+    fn at(&self, address: u64) -> Option<&Translation> {
+        Some(&self.traces[self.by_start.get(&address)?.0 as usize])
+    }
+
+    /// The code of the trace that starts at `address`. From now on computed jumps find it too.
+    #[inline]
+    pub fn code_at(&mut self, address: u64) -> Option<u64> {
+        self.jump_table.get(address).or_else(|| {
+            let code = self.at(address)?.code;
+            self.jump_table.insert(address, code);
+            Some(code)
+        })
+    }
+
+    pub fn length_at(&self, address: u64) -> usize {
+        self.at(address).map_or(0, |trace| trace.length.into())
+    }
+
+    pub fn traces_through(&self, block: BlockId) -> impl Iterator<Item = TraceId> {
+        self.by_block.get(block).filter(|id| self.traces[id.0 as usize].is_alive)
+    }
+
+    /// Enters a new trace. Calls `link` with the place of each link that changes, and the code that it is to lead to.
+    pub fn add(&mut self, trace: &Trace, code: u64, links: &[Link], mut link: impl FnMut(u64, u64)) {
+        let id = self.next_id();
+        let start = trace.instructions[0].instruction.address();
+        self.traces.push(Translation {
+            head: trace.blocks[0],
+            code,
+            length: trace.instructions.len() as u16,
+            is_alive: true,
+        });
+        self.by_start.insert(start, id);
+        for (index, &block) in trace.blocks.iter().enumerate() {
+            if !trace.blocks[..index].contains(&block) {
+                self.by_block.retain(block, |id| self.traces[id.0 as usize].is_alive);
+                self.by_block.insert(block, id);
+            }
         }
-    }
-
-    pub fn targets(&self, jump: BlockId) -> &[(u64, u32)] {
-        self.targets.get(&jump).map_or(&[], Vec::as_slice)
-    }
-
-    /// Notes that the region at `entry` contains `block`.
-    pub fn cover(&mut self, block: BlockId, entry: BlockId) {
-        self.profile(block).is_covered = true;
-        self.dependents.entry(block).or_default().push(entry);
-    }
-
-    pub fn link_address(&mut self, target: u64) -> u64 {
-        let code = self.compiled.get(&target).copied().unwrap_or(self.unlinked);
-        self.links.entry(target).or_insert_with(|| Rc::new(Cell::new(code))).as_ptr().expose_provenance() as u64
-    }
-
-    pub fn jump_table_address(&mut self) -> u64 {
-        if self.jump_table.is_empty() {
-            // Zeros cost nothing until they are touched, and only address zero could mistake them for its entry.
-            self.jump_table = bytemuck::zeroed_slice_box(JUMP_TABLE_SIZE);
-            self.set_jump_entry(0, 0);
-        }
-        self.jump_table.as_ptr().expose_provenance() as u64
-    }
-
-    /// The region that starts with block `id`, which is at `address`. Computed branches will find it too.
-    #[inline(always)]
-    pub fn code_at(&mut self, address: u64, id: BlockId) -> Code {
-        if self.jump_entry(address).get().address != address {
-            let code = self.profile(id).code;
-            self.set_jump_entry(address, code);
-        }
-        self.jump_entry(address).get().code
-    }
-
-    fn jump_entry(&self, address: u64) -> &Cell<JumpEntry> {
-        &self.jump_table[(address / JumpEntry::ALIGNMENT) as usize % JUMP_TABLE_SIZE]
-    }
-
-    /// Lets computed branches to `address` find `code`, or with zero, stops them.
-    fn set_jump_entry(&self, address: u64, code: Code) {
-        let entry = if code == 0 { JumpEntry::VACANT } else { JumpEntry { address, code } };
-        self.jump_entry(address).set(entry);
-    }
-
-    /// Makes `code` the way to run a block, or with zero, the interpreter.
-    pub fn set_code(&mut self, entry: BlockId, code: Code, blocks: &BlockCache) {
-        let address = blocks[entry].start();
-        self.profile(entry).code = code;
-        blocks[entry].divert(code != 0);
-        let linked = if code == 0 { self.unlinked } else { code };
-        self.compiled.insert(address, linked);
-        self.links.get(&address).into_iter().for_each(|link| link.set(linked));
-        self.set_jump_entry(address, code);
-    }
-
-    /// Withdraws the regions that contain a block whose code has changed.
-    pub fn invalidate(&mut self, block: BlockId, blocks: &BlockCache) {
-        for entry in self.dependents.remove(&block).unwrap_or_default() {
-            if self.profile(entry).code != 0 {
-                self.set_code(entry, 0, blocks);
+        self.links.retain(start, |(id, ..)| self.traces[id.0 as usize].is_alive);
+        self.links.get(start).for_each(|(_, place, _)| link(place, code));
+        for &Link { target, place, unlinked } in links {
+            self.links.insert(target, (id, place, unlinked));
+            if let Some(successor) = self.at(target) {
+                link(place, successor.code);
             }
         }
     }
+}
 
-    /// Gives all blocks back to the interpreter, before this is dropped.
-    pub fn abandon(&self, blocks: &BlockCache) {
-        self.profiles.keys().for_each(|&id| blocks[id].divert(false));
+impl Context {
+    /// Makes a trace unreachable. If one is running, it must return to the runtime next, since its stack may lead there.
+    pub(super) fn withdraw(&mut self, id: TraceId) {
+        let translations = &mut self.jit.translations;
+        let trace = &mut translations.traces[id.0 as usize];
+        if !std::mem::take(&mut trace.is_alive) {
+            return;
+        }
+        let head = &self.interpreter.blocks[trace.head];
+        head.divert(false);
+        translations.by_start.remove(&head.start());
+        translations.jump_table.remove(head.start());
+        let arena = &self.jit.translator.as_ref().expect("it made the trace").arena;
+        for (_, place, unlinked) in translations.links.get(head.start()) {
+            arena.write(place, Host::link(place, unlinked).as_ref());
+        }
     }
 }

@@ -151,15 +151,6 @@ impl HostPages {
         false
     }
 
-    /// Makes whole host pages executable, or else writable. Returns whether that worked.
-    #[cfg(feature = "jit")]
-    pub fn set_executable(&self, range: Range<usize>, executable: bool) -> bool {
-        use rustix::mm::{MprotectFlags, mprotect};
-        let rights = MprotectFlags::READ | if executable { MprotectFlags::EXEC } else { MprotectFlags::WRITE };
-        // SAFETY: the pages belong to this mapping, and no reference points into them.
-        unsafe { mprotect(self.whole_pages(range.clone()), range.len(), rights) }.is_ok()
-    }
-
     #[cfg(unix)]
     fn whole_pages(&self, range: Range<usize>) -> *mut std::ffi::c_void {
         let page_size = rustix::param::page_size();

@@ -7,8 +7,7 @@ use std::ops::{Deref, DerefMut};
 use super::HostPages;
 
 pub struct LazyBox<T> {
-    /// Compiled code reads this.
-    pub value: *mut T,
+    value: *mut T,
     _pages: HostPages,
 }
 

@@ -77,7 +77,7 @@ impl TableEntry {
 #[derive(Default)]
 pub struct RangeCache {
     /// The entries for reading, then those for writing.
-    pub entries: LazyBox<[TableEntry; 2 * PAGE_TABLE_SIZE]>,
+    entries: LazyBox<[TableEntry; 2 * PAGE_TABLE_SIZE]>,
     filled: Vec<usize>,
     /// The latest ranges that were found, and what for.
     known: VecDeque<(CachedRange, Access)>,
@@ -85,6 +85,11 @@ pub struct RangeCache {
 }
 
 impl RangeCache {
+    /// Where traces find the entries.
+    pub fn host_address(&self) -> u64 {
+        self.entries.as_ptr().expose_provenance() as u64
+    }
+
     #[inline(always)]
     fn index(address: u64, access: Access) -> usize {
         (address / PAGE_SIZE) as usize % PAGE_TABLE_SIZE + if access == Access::Write { PAGE_TABLE_SIZE } else { 0 }

@@ -240,7 +240,7 @@ impl<C: Cpu> Machine for C {
 
 /// `high:low / divisor`, if that fits 64 bits.
 #[inline(always)]
-pub fn quotient(signed: bool, high: u64, low: u64, divisor: u64) -> Option<u64> {
+fn quotient(signed: bool, high: u64, low: u64, divisor: u64) -> Option<u64> {
     let dividend = u128::from(high) << 64 | u128::from(low);
     match (signed, i64::try_from(dividend as i128)) {
         (false, _) if high == 0 => low.checked_div(divisor),

@@ -15,4 +15,4 @@ pub mod semantics;
 pub mod step;
 pub mod stop;
 
-pub use cpu::{Cpu, quotient};
+pub use cpu::Cpu;

@@ -83,4 +83,5 @@ fn the_tiers_agree_as_numbers_leave_the_usual_range() {
         }
     }
     assert!(out_of_range > PROGRAMS, "too few runs leave the range to test much");
+    machines[1].assert_translated(1);
 }

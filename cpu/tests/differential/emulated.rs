@@ -7,6 +7,7 @@ use crate::case::{CODE_PAGE, DATA, Ending, State, code_page};
 pub struct Emulated {
     processor: Processor,
     memory: AddressSpace,
+    instructions: u64,
 }
 
 impl Emulated {
@@ -15,7 +16,7 @@ impl Emulated {
         for (start, rights) in [(CODE_PAGE, Rights::EXECUTE), (DATA - PAGE_SIZE, Rights::READ), (DATA, Rights::WRITE)] {
             memory.map(start..start + PAGE_SIZE, rights, Contents::Zeros, "").unwrap();
         }
-        Self { processor: Processor::new(engine), memory }
+        Self { processor: Processor::new(engine), memory, instructions: 0 }
     }
 
     pub fn load(&mut self, code: &[u8]) {
@@ -26,7 +27,15 @@ impl Emulated {
         self.memory.write(DATA, &state.data).unwrap();
         let run = self.processor.run(&mut state.registers, &mut self.memory, 0, budget, None);
         self.memory.read(DATA, &mut state.data).unwrap();
+        self.instructions += run.instructions;
         run
+    }
+
+    /// A JIT that left everything to the interpreter would agree with the reference too.
+    pub fn assert_translated(&self, least_percent: u64) {
+        let percent = 100 * self.processor.translated_instructions() / self.instructions;
+        println!("{percent}% of {} instructions were translated", self.instructions);
+        assert!(percent >= least_percent, "only {percent}% of the instructions were translated");
     }
 
     pub fn run(&mut self, mut state: State) -> (State, Ending) {

@@ -154,4 +154,5 @@ fn the_tiers_agree_at_every_stop() {
     }
     println!("{executed} instructions");
     assert!(executed > 1000 * PROGRAMS, "the programs fault too early to test much");
+    machines[2..].iter().for_each(|machine| machine.assert_translated(75));
 }

@@ -90,6 +90,8 @@ fn every_encoding_is_implemented_and_the_engines_agree() {
         }
     }
     report(&failures);
+    // Every other instruction is the `int3` that ends a case.
+    tiers[1].assert_translated(25);
 }
 
 #[test]

@@ -104,28 +104,6 @@ impl Operation {
         }
     }
 
-    pub fn operand_count(self) -> usize {
-        match self.kind {
-            Kind::MultiplyAdd { .. } => 3,
-            Kind::Add(_) | Kind::Multiply | Kind::Divide | Kind::Minimum | Kind::Maximum => 2,
-            Kind::Compare(_) | Kind::Order { .. } => 2,
-            _ => 1,
-        }
-    }
-
-    pub fn gives_float(self) -> bool {
-        !matches!(self.kind, Kind::Compare(_) | Kind::Order { .. } | Kind::ToInteger(_) | Kind::ToFloat(Width::Word))
-    }
-
-    pub fn has_denormal_result(self, result: u128) -> bool {
-        let width = self.output_width();
-        let is_denormal = |lane| match result.lane(width, lane).bits {
-            bits if width == Width::Dword => f32::from_bits(bits as u32).is_subnormal(),
-            bits => f64::from_bits(bits).is_subnormal(),
-        };
-        self.gives_float() && (0..usize::from(self.lanes)).any(is_denormal)
-    }
-
     /// Computes each lane, and adds the exceptions to `raised`.
     pub fn evaluate(self, inputs: [u128; 3], mxcsr: u32, raised: &mut u8) -> u128 {
         let in_software =

@@ -155,12 +155,6 @@ impl Instruction {
             && self.operands[..2].iter().all(|operand| !matches!(operand.place, Place::Segment | Place::FarPointer))
     }
 
-    /// Whether its first two operands are one register.
-    pub fn has_same_operands(&self) -> bool {
-        let [a, b, ..] = self.operands;
-        (a.place, b.place, a.register) == (Place::Register, Place::Register, b.register)
-    }
-
     /// How it turns away from the next instruction. To an observer, a far transfer is an indirect jump.
     #[inline]
     pub fn turn(&self) -> Option<BranchKind> {

@@ -70,7 +70,7 @@ impl Condition {
 
     /// After a subtraction, most conditions are simply a comparison of its operands.
     #[inline(always)]
-    fn comparison(self) -> Option<Comparison> {
+    pub fn comparison(self) -> Option<Comparison> {
         use Condition::*;
         match self {
             Equal | NotEqual => Some(Comparison::Equal),
@@ -83,7 +83,7 @@ impl Condition {
     }
 
     #[inline(always)]
-    fn with_polarity<B: Bits>(self, value: Int<B>) -> Int<B> {
+    pub fn with_polarity<B: Bits>(self, value: Int<B>) -> Int<B> {
         if self as u8 & 1 == 1 { value.invert() } else { value }
     }
 }
