@@ -1,20 +1,21 @@
-//! Times programs natively, under `qemu-x86_64` and under `mini64 run`, and prints Markdown tables.
+//! Times programs on one core: natively, under `qemu-x86_64` and under `mini64 run`. It prints Markdown tables.
 //!
 //! `cargo bench --bench peers -- [NAME...]` runs all of them, or those named. It needs an x86-64 Linux host with the
-//! packages that `scripts/test` installs, and those that `workloads/further/build` names.
+//! packages that `scripts/test` installs, and those that the `build` scripts in `workloads` name.
 
 #[allow(dead_code, reason = "the other benchmarks use the rest")]
 mod timing;
 
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use timing::{Figures, LONG, MINI64, QEMU, duration, geometric_mean, is_wanted, measure, median};
 
 const RUNNERS: [&[&str]; 3] = [&[], &[QEMU], &[MINI64, "run"]];
-/// The long workloads also run in these ways, once.
-const VARIANTS: [&[&str]; 2] = [&["taskset", "-c", "0", MINI64, "run"], &[MINI64, "run", "--engine", "interpreter"]];
+/// The long workloads also run in this way, once.
+const INTERPRETER: &[&str] = &[MINI64, "run", "--engine", "interpreter"];
 /// These are over so soon that they take more rounds.
 const START_UP: [&str; 3] = ["hello", "ls", "python3"];
 
@@ -33,26 +34,38 @@ impl Row {
 
 fn main() -> Result<()> {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
-    let (folder, further) = (folder.path(), &folder.path().join("further"));
+    let folder = folder.path();
     let mut commands = timing::build("build", folder, &[])?;
     timing::build("build", &folder.join("v3"), &["-march=x86-64-v3"])?;
     commands.push(("numeric-v3".into(), "v3/numeric".into()));
     let (long, short): (Vec<_>, Vec<_>) = commands.into_iter().partition(|(name, _)| LONG.contains(&&**name));
+    let mut groups = Vec::new();
+    for name in ["large", "further"] {
+        groups.push((folder.join(name), timing::build(&format!("{name}/build"), &folder.join(name), &[])?));
+    }
+    let pinning = Command::new("taskset").args(["-cp", "0", &std::process::id().to_string()]).output()?;
+    ensure!(pinning.status.success(), "cannot keep to one core");
 
-    let rows = table(folder, long, &VARIANTS)?;
-    for (title, runner) in [("mini64", 2), ("On one core", 3), ("The interpreter", 4)] {
+    let rows = table(folder, long, &[INTERPRETER])?;
+    for (title, runner) in [("mini64", 2), ("The interpreter", 3)] {
         let mean =
             |left_out| geometric_mean(rows.iter().filter(|row| row.name != left_out).map(|row| row.speedup(runner)));
         println!("{title}: {:.2}x in geometric mean, and {:.2}x without numeric.", mean(""), mean("numeric"));
     }
     table(folder, short, &[])?;
-    let rows = table(further, timing::build("further/build", further, &[])?, &[])?;
-    println!("Geometric mean: {:.2}x.", geometric_mean(rows.iter().map(|row| row.speedup(2))));
+    for (folder, commands) in groups {
+        let rows = table(&folder, commands, &[])?;
+        let slowdown = geometric_mean(rows.iter().map(|row| row.figures[2].seconds / row.figures[0].seconds));
+        println!(
+            "Geometric mean: {:.2}x, and {slowdown:.1}x beside native.",
+            geometric_mean(rows.iter().map(|row| row.speedup(2)))
+        );
+    }
     Ok(())
 }
 
 fn table(folder: &Path, commands: Vec<(String, String)>, variants: &[&[&str]]) -> Result<Vec<Row>> {
-    let more = &["On one core", "Interpreter"][..variants.len()];
+    let more = &["Interpreter"][..variants.len()];
     let columns =
         [&["Native", "QEMU", "mini64", "Speed-up", "Beside native", "CPU time", "Memory, native"], more].concat();
     println!("\n| Program | {} |\n|---|{}", columns.join(" | "), "--:|".repeat(columns.len()));
@@ -82,9 +95,11 @@ fn compare(folder: &Path, command: &str, rounds: usize, variants: &[&[&str]]) ->
     let turns =
         Vec::from_iter((0..RUNNERS.len()).cycle().take(rounds * RUNNERS.len()).chain(RUNNERS.len()..runners.len()));
     let (mut samples, mut expected) = (vec![Vec::new(); runners.len()], None);
+    let options = std::fs::read_to_string(folder.join("options")).unwrap_or_default();
     let progress = ProgressBar::new(turns.len() as u64);
     for runner in progress.wrap_iter(turns.into_iter()) {
-        let words: Vec<&str> = runners[runner].iter().copied().chain(command.split(' ')).collect();
+        let options = options.split_whitespace().filter(|_| runners[runner].contains(&MINI64));
+        let words: Vec<&str> = runners[runner].iter().copied().chain(options).chain(command.split(' ')).collect();
         let (figures, output) = measure(folder, &words).with_context(|| format!("cannot run {}", words.join(" ")))?;
         ensure!(*expected.get_or_insert_with(|| output.clone()) == output, "{} prints something else", words.join(" "));
         samples[runner].push(figures);

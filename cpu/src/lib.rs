@@ -1,10 +1,10 @@
 //! The processor of mini64: guest memory, the definition of x86-64, and an interpreter and a JIT compiler that run it fast.
 
 // Some of what the JIT needs has no other use.
-#![cfg_attr(not(feature = "jit"), allow(dead_code, unused_imports))]
+#![cfg_attr(not(translates), allow(dead_code, unused_imports))]
 
 mod interpreter;
-#[cfg(feature = "jit")]
+#[cfg(translates)]
 mod jit;
 mod memory;
 mod observer;

@@ -47,7 +47,7 @@ enum Implementation {
 
 enum Tiers {
     Interpreter(Box<Interpreter>),
-    #[cfg(feature = "jit")]
+    #[cfg(translates)]
     Both(crate::memory::LazyBox<crate::jit::Context>),
 }
 
@@ -55,7 +55,7 @@ impl Tiers {
     fn interpreter(&mut self) -> &mut Interpreter {
         match self {
             Tiers::Interpreter(interpreter) => interpreter,
-            #[cfg(feature = "jit")]
+            #[cfg(translates)]
             Tiers::Both(context) => &mut context.interpreter,
         }
     }
@@ -63,7 +63,7 @@ impl Tiers {
     fn catch_up(&mut self) {
         match self {
             Tiers::Interpreter(interpreter) => drop(interpreter.catch_up()),
-            #[cfg(feature = "jit")]
+            #[cfg(translates)]
             Tiers::Both(context) => context.catch_up(),
         }
     }
@@ -71,7 +71,7 @@ impl Tiers {
     fn run_until_pause(&mut self) {
         match self {
             Tiers::Interpreter(interpreter) => interpreter.run(),
-            #[cfg(feature = "jit")]
+            #[cfg(translates)]
             Tiers::Both(context) => context.run(),
         }
     }
@@ -136,7 +136,7 @@ impl Processor {
     pub fn with_level(engine: Engine, level: Level) -> Self {
         let implementation = match engine {
             Engine::Reference => Implementation::Reference(Box::new(ReferenceEngine::new(level))),
-            #[cfg(feature = "jit")]
+            #[cfg(translates)]
             Engine::Auto | Engine::Jit => Implementation::Fast(Tiers::Both(crate::jit::Context::new(
                 Interpreter::new(level),
                 engine == Engine::Jit,
@@ -160,7 +160,7 @@ impl Processor {
     /// What has been compiled since the last call. The first call only starts the list.
     pub fn take_placements(&mut self) -> Vec<Placement> {
         match &mut self.implementation {
-            #[cfg(feature = "jit")]
+            #[cfg(translates)]
             Implementation::Fast(Tiers::Both(context)) => context.take_placements(),
             _ => Vec::new(),
         }
@@ -169,7 +169,7 @@ impl Processor {
     /// How many of the instructions that it has run were translated ones.
     pub fn translated_instructions(&self) -> u64 {
         match &self.implementation {
-            #[cfg(feature = "jit")]
+            #[cfg(translates)]
             Implementation::Fast(Tiers::Both(context)) => context.translated_instructions(),
             _ => 0,
         }

@@ -23,7 +23,7 @@ pub type Handler = for<'a> fn(&mut Core, Cursor<'a>, &'a Block, &'a Code) -> &'a
 
 /// How many bytes into its [`Code`] a block is. The default is a dead one, so that any guess can be looked at.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, bytemuck::Zeroable)]
-pub struct BlockId(pub u32);
+pub struct BlockId(u32);
 
 /// Instructions that run one after the other. Only the last may branch.
 pub struct Block {

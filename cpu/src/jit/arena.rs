@@ -3,6 +3,8 @@
 use memmap2::MmapRaw;
 
 use super::assembly::{Assembly, Section};
+use super::double_mapping::map_twice;
+use crate::memory::HostPages;
 
 /// AArch64's calls reach 128 MiB.
 const CAPACITY: usize = 120 << 20;
@@ -24,7 +26,8 @@ pub struct Arena {
 impl Arena {
     /// `None` if the host forbids it.
     pub fn new() -> Option<Arena> {
-        let (writable, executable) = map_twice()?;
+        // Under `ulimit -v`, addresses are better spent on the guest.
+        let (writable, executable) = map_twice(if HostPages::are_rationed() { CAPACITY / 8 } else { CAPACITY })?;
         Some(Arena { writable, executable, chunk: 0, ends: [BOUNDS[0], BOUNDS[1], BOUNDS[2]] })
     }
 
@@ -36,6 +39,12 @@ impl Arena {
     pub fn origins(&mut self) -> Option<[u64; 3]> {
         if (0..3).any(|part| self.ends[part] + ROOM > self.chunk + BOUNDS[part + 1]) {
             self.chunk += CHUNK;
+            // Pages that are in both mappings would count twice towards the resident size.
+            #[cfg(target_os = "linux")]
+            // SAFETY: the mapping is shared, so its contents stay as they are.
+            unsafe {
+                self.writable.unchecked_advise(memmap2::UncheckedAdvice::DontNeed).ok()
+            };
             self.ends = [0, 1, 2].map(|part| self.chunk + BOUNDS[part]);
         }
         (self.chunk + CHUNK <= self.writable.len()).then(|| self.ends.map(|end| self.base() + end as u64))
@@ -61,48 +70,4 @@ impl Arena {
             clear_cache::clear_cache(start, start.add(bytes.len()));
         }
     }
-}
-
-#[cfg(target_os = "linux")]
-fn map_twice() -> Option<(MmapRaw, MmapRaw)> {
-    use rustix::fs::{MemfdFlags, memfd_create};
-    use rustix::process::{Resource, getrlimit};
-    // Even a file in memory counts against `ulimit -f`.
-    let size = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX).min(CAPACITY as u64);
-    let file = std::fs::File::from(memfd_create("mini64-traces", MemfdFlags::CLOEXEC).ok()?);
-    file.set_len(size).ok()?;
-    // SAFETY: the mapping is used only through raw pointers, so it may change.
-    let executable = unsafe { memmap2::MmapOptions::new().map_exec(&file) }.ok()?;
-    Some((MmapRaw::map_raw(&file).ok()?, executable.into()))
-}
-
-#[cfg(target_os = "macos")]
-fn map_twice() -> Option<(MmapRaw, MmapRaw)> {
-    use mach2::vm_statistics::{VM_FLAGS_FIXED, VM_FLAGS_OVERWRITE};
-    use rustix::mm::{MprotectFlags, mprotect};
-    let reserve = || memmap2::MmapMut::map_anon(CAPACITY).ok().map(MmapRaw::from);
-    let writable = reserve()?;
-    let executable = reserve()?;
-    let mut address = executable.as_ptr().addr() as u64;
-    let [mut rights, mut greatest_rights] = [0; 2];
-    // SAFETY: this replaces the pages of a mapping that we own and have not used.
-    unsafe {
-        let task = mach2::traps::mach_task_self();
-        let status = mach2::vm::mach_vm_remap(
-            task,
-            &mut address,
-            CAPACITY as u64,
-            0,
-            VM_FLAGS_FIXED | VM_FLAGS_OVERWRITE,
-            task,
-            writable.as_ptr().addr() as u64,
-            0,
-            &mut rights,
-            &mut greatest_rights,
-            mach2::vm_inherit::VM_INHERIT_NONE,
-        );
-        (status == mach2::kern_return::KERN_SUCCESS).then_some(())?;
-        mprotect(executable.as_mut_ptr().cast(), CAPACITY, MprotectFlags::READ | MprotectFlags::EXEC).ok()?;
-    }
-    Some((writable, executable))
 }

@@ -14,7 +14,7 @@ pub extern "C" fn assist(context: &mut Context, site: u32) -> bool {
     let lesson = site.lesson;
     match &site.task {
         Task::SideExit => _ = context.note_setback(id, lesson),
-        Task::Check { check, base } => match context.refill(&check.clone(), context.read(*base)) {
+        Task::Check { check, base } => match context.refill(&check.clone(), *base) {
             Refill::Filled => return true,
             Refill::Replaced if !context.note_setback(id, Quirks::POLYMORPHIC) => return true,
             Refill::Replaced => {}
@@ -37,7 +37,7 @@ pub extern "C" fn assist(context: &mut Context, site: u32) -> bool {
 
 impl Context {
     /// Reads an integer that a trace has left.
-    fn read(&self, location: Location) -> u64 {
+    pub(super) fn read(&self, location: Location) -> u64 {
         match location {
             Location::Constant(number) => number,
             // SAFETY: integers are kept only in guest registers, spill slots and saved temporaries. Those are

@@ -6,7 +6,7 @@ use crate::BranchKind;
 use crate::interpreter::{BlockId, Interpreter};
 
 /// A block that has been interpreted this often may start a trace.
-const HOT: u32 = 32;
+pub const HOT: u32 = 64;
 
 /// A trace returns to the runtime at least this often, which empties the traces' stack.
 pub const LARGEST_RATION: i64 = 1 << 18;

@@ -4,7 +4,7 @@ use crate::memory::LazyBox;
 
 /// An address's index is the top `INDEX_BITS` of the 32-bit product of its low half and `MULTIPLIER`. It is either in
 /// that entry or in its neighbour, whose index differs in the lowest bit.
-pub const INDEX_BITS: u32 = 14;
+pub const INDEX_BITS: u32 = 16;
 pub const MULTIPLIER: u32 = 0x9e37_79b1;
 
 /// No jump can go there.

@@ -13,6 +13,7 @@ mod assist;
 mod backend;
 mod constants;
 mod dispatch;
+mod double_mapping;
 mod ir;
 mod jump_table;
 mod lower;

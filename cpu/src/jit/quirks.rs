@@ -40,7 +40,7 @@ impl Context {
         }
         site.setbacks = (site.setbacks + 1) % SETBACKS_TOLERATED;
         // Interpreting slows every run of the instruction, so it pays only if most of them fail.
-        let longest_interval = if lesson == Quirks::INTERPRETED { 1 << 10 } else { 1 << 18 };
+        let longest_interval = if lesson == Quirks::INTERPRETED { 1 << 10 } else { 1 << 21 };
         if site.setbacks != 0 || now.wrapping_sub(site.since) / u32::from(SETBACKS_TOLERATED) > longest_interval {
             return false;
         }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::Context;
+use super::backend::Location;
 use super::ir::{Check, Lookup, Slot};
 use crate::memory::{Bookmark, CachedRange};
 
@@ -63,7 +64,8 @@ impl Context {
         if slot == Slot::STACK { &mut self.stack_slot } else { &mut self.slots[slot.0 as usize] }
     }
 
-    pub(super) fn refill(&mut self, check: &Check, base: u64) -> Refill {
+    pub(super) fn refill(&mut self, check: &Check, location: Location) -> Refill {
+        let base = self.read(location);
         let Range { start: first, end } = check.covered();
         let size = (end - first) as u64;
         let Some(range) = self.interpreter.core.direct(base.wrapping_add(first as u64), size as usize, check.access)
@@ -72,7 +74,11 @@ impl Context {
         };
         let start = range.start.wrapping_sub(first as u64);
         let length = range.length - size + 1;
-        let offset = if check.lookup == Lookup::Constant { base.wrapping_add(range.offset) } else { range.offset };
+        let offset = if check.lookup == Lookup::Constant && location == Location::Constant(base) {
+            base.wrapping_add(range.offset)
+        } else {
+            range.offset
+        };
         let old =
             std::mem::replace(self.slot(check.slot), RangeSlot { negated_start: start.wrapping_neg(), length, offset });
         self.found_offset = offset;

@@ -1,6 +1,8 @@
 //! Trace selection. A trace is a path through blocks, which takes the likelier way at each conditional jump. It is
 //! entered only at its start, and ends at a call, a return or a computed jump.
 
+use iced_x86::Mnemonic;
+
 use super::translations::Translations;
 use crate::BranchKind;
 use crate::interpreter::{BlockId, Decoded, Interpreter};
@@ -18,7 +20,7 @@ const FEWEST_RUNS: u32 = 4;
 pub struct Trace {
     pub blocks: Vec<BlockId>,
     pub instructions: Vec<Decoded>,
-    /// Where it goes on, unless that is computed.
+    /// Where it goes on, unless that is computed or up to the kernel.
     pub end: Option<u64>,
 }
 
@@ -44,6 +46,7 @@ impl Trace {
             let target = last.instruction.immediate;
             let is_jump_likelier = jumps > fall_throughs || jumps == fall_throughs && target < last.instruction.next;
             self.end = match blocks[id].branch {
+                None if last.instruction.mnemonic == Mnemonic::Syscall => None,
                 None => Some(last.instruction.next),
                 Some(_) if !last.is_common => None,
                 Some(BranchKind::Conditional) if !is_jump_likelier => Some(last.instruction.next),

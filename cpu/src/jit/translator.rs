@@ -6,16 +6,16 @@ use super::allocate::{Allocator, Output};
 use super::arena::Arena;
 use super::backend::Backend;
 use super::constants::Constants;
-use super::dispatch::{Entry, LARGEST_RATION};
+use super::dispatch::{Entry, HOT, LARGEST_RATION};
 use super::ir::Graph;
 use super::lower::{Circumstances, lower};
 use super::slots::MOST_SLOTS;
 use super::trace::Trace;
 use super::{Context, Host};
-use crate::Placement;
 use crate::interpreter::BlockId;
 use crate::memory::HostPages;
 use crate::x86::float::sse;
+use crate::{BranchKind, Placement};
 
 /// Each instruction of a ration may be a call, which takes up to 16 bytes. A signal handler may need the rest.
 const STACK_SIZE: usize = 16 * LARGEST_RATION as usize + (1 << 20);
@@ -67,6 +67,27 @@ impl Context {
         while !self.jit.is_unavailable && self.try_to_translate(head).is_none() {
             self.start_afresh();
         }
+        // What usually runs next is translated at once, so that it lies next in the host's caches too.
+        while let Some(next) = self.hot_sequel() {
+            if self.try_to_translate(next).is_none() {
+                return self.start_afresh();
+            }
+        }
+    }
+
+    /// The block that the latest trace ends at or is returned to, if that should start a trace.
+    fn hot_sequel(&self) -> Option<BlockId> {
+        let trace = &self.jit.translator.as_ref()?.trace;
+        let last = &trace.instructions.last()?.instruction;
+        let address = match last.branch {
+            Some(BranchKind::Call | BranchKind::IndirectCall) => last.next,
+            // It may read the same flags, whose form can be guessed only as it is about to run.
+            Some(BranchKind::Conditional) => return None,
+            _ => trace.end?,
+        };
+        let blocks = &self.interpreter.blocks;
+        let sequel = blocks.get(address)?;
+        (!blocks[sequel].is_diverted() && blocks[sequel].runs() >= HOT / 2).then_some(sequel)
     }
 
     /// `None` if there is no room.

@@ -108,7 +108,8 @@ impl AddressSpace {
         }
         for page in (page_of(code.start)..code.end).step_by(PAGE_SIZE as usize) {
             let writable = self.region_at(page).is_some_and(|region| region.rights.contains(Rights::WRITE));
-            if writable && self.code_pages.insert(page) {
+            if writable && !self.code_pages.contains_key(&page) {
+                self.code_pages.insert(page, 0);
                 self.revocations.record(page..page + PAGE_SIZE);
             }
         }
@@ -147,8 +148,8 @@ impl AddressSpace {
         }
         if writing {
             let code_below = self.code_pages.range(guest.start..=address).next_back();
-            guest.start = code_below.map_or(guest.start, |page| page + PAGE_SIZE);
-            guest.end = self.code_pages.range(address..guest.end).next().map_or(guest.end, |&page| page);
+            guest.start = code_below.map_or(guest.start, |(page, _)| page + PAGE_SIZE);
+            guest.end = self.code_pages.range(address..guest.end).next().map_or(guest.end, |(&page, _)| page);
             if !guest.contains(&address) {
                 return None;
             }

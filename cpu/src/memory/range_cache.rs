@@ -7,7 +7,7 @@ use super::change_log::Bookmark;
 use super::{Access, AddressSpace, LazyBox, PAGE_SIZE};
 
 /// The number of entries for each of reading and writing.
-pub const PAGE_TABLE_SIZE: usize = 1024;
+pub const PAGE_TABLE_SIZE: usize = 4096;
 /// The sizes for which an entry has a limit ready: that of the widest vector, and one for several fields of an object.
 pub const REACHES: [u64; 2] = [32, 512];
 /// How many ranges are kept besides, for when two of them want the same entry.

@@ -1,7 +1,7 @@
 //! The layout of an address space: mapping, unmapping, protecting and copying.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -13,6 +13,8 @@ use super::host_pages::HostPages;
 use super::region::{HUGE_SIZES, Region, overlap};
 use super::{ADDRESS_LIMIT, FileBytes, MapError, PAGE_SIZE, Rights, Touch, Watch, page_of};
 
+/// How many writes to a page of code are each recorded on their own.
+const MOST_PATCHES: u8 = 200;
 /// Untouched host memory kept on both sides of a new block. Mappings made next to it move in, so a
 /// growing heap stays contiguous on the host and one cached range covers it.
 /// Without `mmap` it would cost real memory.
@@ -64,8 +66,8 @@ pub struct AddressSpace {
     crowded: RefCell<BTreeMap<(u64, u32), u64>>,
     /// How much memory has been offered huge pages so far.
     pub(super) huge_bytes: u64,
-    /// Writable pages from which instructions were decoded. A store there must be noticed.
-    pub(super) code_pages: BTreeSet<u64>,
+    /// Writable pages from which instructions were decoded. A store there must be noticed, and how often each has been patched.
+    pub(super) code_pages: BTreeMap<u64, u8>,
     /// Addresses whose instructions may have changed.
     pub(crate) code_changes: CodeHistory,
     /// Addresses that lost a right or moved on the host.
@@ -366,6 +368,14 @@ impl AddressSpace {
     /// Notes that the bytes in `range` changed other than through a cached writable range.
     pub(super) fn note_overwrite(&mut self, range: Range<u64>) {
         let pages = page_of(range.start)..range.end;
+        // A guest's own JIT patches single instructions, which should not cost it the rest of the page. But each write
+        // to a watched page is slow, so one that is being filled is let go.
+        if range.end - pages.start <= PAGE_SIZE
+            && let Some(patches) = self.code_pages.get_mut(&pages.start).filter(|patches| **patches < MOST_PATCHES)
+        {
+            *patches += 1;
+            return self.code_changes.record(range, Code::unique());
+        }
         let is_fixed_code = |region: &Region| region.rights & !Rights::READ == Rights::EXECUTE;
         if self.code_pages.range(pages.clone()).next().is_some() || self.regions_in(range.clone()).any(is_fixed_code) {
             self.note_code_change(pages.start..range.end.next_multiple_of(PAGE_SIZE), Code::unique());
@@ -373,7 +383,7 @@ impl AddressSpace {
     }
 
     fn note_code_change(&mut self, pages: Range<u64>, code: Code) {
-        while let Some(&page) = self.code_pages.range(pages.clone()).next() {
+        while let Some((&page, _)) = self.code_pages.range(pages.clone()).next() {
             self.code_pages.remove(&page);
         }
         self.code_changes.record(pages, code);

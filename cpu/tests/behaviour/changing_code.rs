@@ -79,6 +79,9 @@ fn code_that_rewrites_its_own_block() {
         guest.memory.protect(CODE..CODE + PAGE_SIZE, Rights::all()).unwrap();
         assert_eq!(guest.start(&[(Rbx, CODE + 5), (Rcx, 100)]).instructions, 301);
         assert_eq!(guest.registers[Rax], 5050);
+        // So many writes that the whole page is let go. The amounts are signed bytes, and each 256 add up to -128.
+        assert_eq!(guest.start(&[(Rax, 0), (Rcx, 1024)]).instructions, 3073);
+        assert_eq!(guest.registers[Rax] as i64, -512);
     }
 }
 

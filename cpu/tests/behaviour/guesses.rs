@@ -68,7 +68,6 @@ fn an_indirect_call_may_change_its_target() {
 fn a_jump_through_a_table_faults_where_it_is_if_the_target_is_impossible() {
     const CASE_SIZE: u64 = 16;
     let cases = assemble(FUNCTIONS, |a| (0..4).try_for_each(|_| a.jmp(CODE).and_then(|()| a.db(&[0xcc; 11]))));
-    // With one target the jump is compiled as a comparison, and with four as a switch.
     for count in [1, 4] {
         for mut guest in guests(|a| {
             let mut end = a.create_label();

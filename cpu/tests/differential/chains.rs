@@ -11,6 +11,8 @@ use crate::random::Random;
 const PROGRAMS: u64 = 2000;
 /// Too few for the JIT to give up its expectations.
 const STATES: usize = 24;
+/// Enough for it to expect extreme numbers instead.
+const MANY_STATES: usize = 600;
 const REGISTERS: [AsmRegisterXmm; 4] = [xmm0, xmm1, xmm2, xmm3];
 
 fn program(is_double: bool, random: &mut Random) -> Result<Vec<u8>, IcedError> {
@@ -74,7 +76,7 @@ fn the_tiers_agree_as_numbers_leave_the_usual_range() {
         machines.iter_mut().for_each(|machine| machine.load(&code));
         let mut before = State::random(&mut random, 0);
         before.registers.mxcsr = DEFAULT_AND_INEXACT;
-        for state in 0..STATES {
+        for state in 0..if seed % 20 < 2 { MANY_STATES } else { STATES } {
             before.registers.vector[..REGISTERS.len()]
                 .fill_with(|| [vector(is_double, state % 2 == 0, &mut random), 0]);
             let [(expected, _), (found, _)] = machines.each_mut().map(|machine| machine.run(before.clone()));
@@ -83,5 +85,5 @@ fn the_tiers_agree_as_numbers_leave_the_usual_range() {
         }
     }
     assert!(out_of_range > PROGRAMS, "too few runs leave the range to test much");
-    machines[1].assert_translated(1);
+    machines[1].assert_translated(15);
 }

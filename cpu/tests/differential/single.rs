@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use iced_x86::{Code, Mnemonic};
+use iced_x86::{Code, FlowControl, Mnemonic};
 use mini64_cpu::Engine;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
@@ -92,6 +92,26 @@ fn every_encoding_is_implemented_and_the_engines_agree() {
     report(&failures);
     // Every other instruction is the `int3` that ends a case.
     tiers[1].assert_translated(25);
+}
+
+/// Each result is the next one's operand, and the longest translations fill a whole trace.
+#[test]
+fn the_engines_agree_on_a_long_row_of_each_instruction() {
+    let mut engines = [Engine::Reference, Engine::Jit].map(Emulated::new);
+    let mut failures = BTreeMap::new();
+    for (code, instances) in cases(1).filter(|(code, _)| code.flow_control() == FlowControl::Next) {
+        for (encoded, states) in instances.into_iter().take(2) {
+            engines.iter_mut().for_each(|engine| engine.load(&encoded.bytes.repeat(128)));
+            for before in &states[..4] {
+                let [expected, found] = engines.each_mut().map(|engine| engine.run(before.clone()));
+                if found != expected {
+                    failures.entry(code).or_insert_with(|| describe(&encoded, before, &found, &expected));
+                }
+            }
+        }
+    }
+    report(&failures);
+    engines[1].assert_translated(40);
 }
 
 #[test]

@@ -143,8 +143,10 @@ impl Graph {
         let Ok(displacement) = i32::try_from(width.signed(number)) else {
             return self.push_narrow(Kind::Binary(Binary::Add, Qword), [left, right], 64);
         };
-        if let (Kind::Sum { width: Qword, shift, displacement: 0 }, [base, index, ..]) = self.anonymous(left) {
-            return self.push_once(sum(shift, displacement), base, index, bits);
+        if let (Kind::Sum { width: Qword, shift, displacement: earlier }, [base, index, ..]) = self.anonymous(left)
+            && let Some(total) = earlier.checked_add(displacement)
+        {
+            return self.push_once(sum(shift, total), base, index, bits);
         }
         match scaled(self, left) {
             Some((index, shift)) => self.push_once(sum(shift, displacement), NONE, index, bits),
@@ -288,7 +290,14 @@ impl Graph {
     pub fn named_result(&self, operation: Binary, width: Width, left: Value, right: Value) -> Option<Value> {
         let number = self.as_constant(right, width).map(|number| width.signed(number));
         let added = number.map(|number| if operation == Binary::Add { number } else { number.wrapping_neg() });
+        let (root, distance) = self.root_of(left);
         let is_result = |node: &super::Node| match node.kind {
+            Kind::Sum { width: Qword, displacement, .. }
+                if node.is_named && width == Qword && node.operands[1] == NONE =>
+            {
+                let (own_root, own_distance) = self.root_of(node.operands[0]);
+                own_root == root && added == Some(own_distance + i64::from(displacement) - distance)
+            }
             _ if !node.is_named || node.operands[0] != left => false,
             Kind::Sum { width: own, displacement, .. } if node.operands[1] == NONE => {
                 own == width && added == Some(displacement.into())

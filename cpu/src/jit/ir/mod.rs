@@ -163,6 +163,9 @@ pub enum Kind {
     /// base, value
     StoreVector(Place),
 
+    /// base: a hint, so the place need not be valid.
+    Prefetch(Place),
+
     /// A vector in the context, at this offset.
     VectorField(u32),
     /// value
@@ -246,8 +249,10 @@ impl Kind {
     /// Whether it must be emitted even if nothing uses its value.
     pub fn has_effect(self) -> bool {
         use Kind::*;
-        matches!(self, Set(_) | SetField(..) | SetVectorField(_) | StoreOnHost(..) | Store(_) | StoreVector(_))
-            || matches!(self, Check(_) | Guard(..) | GuardFloat { .. } | Assist(..) | Branch(..) | End(..))
+        matches!(
+            self,
+            Set(_) | SetField(..) | SetVectorField(_) | StoreOnHost(..) | Store(_) | StoreVector(_) | Prefetch(_)
+        ) || matches!(self, Check(_) | Guard(..) | GuardFloat { .. } | Assist(..) | Branch(..) | End(..))
     }
 
     pub fn gives_vector(self) -> bool {
@@ -304,7 +309,7 @@ pub struct Exit {
 pub enum Lookup {
     /// Its slot remembers the range that it last used.
     Slot,
-    /// The base is a constant, so the slot need only say where that is on the host, or hold zero.
+    /// The slot only has to have been filled, because the base is a constant or the access is a mere hint.
     Constant,
     /// It moves between ranges, and so looks each address up in the interpreter's table.
     Table,
@@ -325,6 +330,11 @@ pub struct Check {
 pub const STACK_WINDOW: Range<i32> = -256..768;
 
 impl Check {
+    /// Which of a table entry's limits it must keep to.
+    pub fn reach(&self) -> usize {
+        usize::from(self.offsets.len() as u64 > crate::memory::REACHES[0])
+    }
+
     /// The bytes, from the base, that must be accessible for it to pass.
     pub fn covered(&self) -> Range<i32> {
         if self.slot == Slot::STACK { STACK_WINDOW } else { self.offsets.clone() }

@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use super::symbol::Symbol;
 use super::{Integer, Lowering};
 use crate::jit::Context;
-use crate::jit::ir::{Guest, Kind};
+use crate::jit::ir::{Guest, Kind, NONE};
 use crate::jit::quirks::Quirks;
 use crate::jit::sites::Task;
 use crate::x86::float::sse::Operation;
@@ -37,7 +37,14 @@ impl<'a> Machine for Lowering<'a> {
     }
 
     fn set_register(&mut self, register: Register, value: Integer<'a>) {
-        self.set(Guest::integer(register), value.bits.value);
+        let value = value.bits.value;
+        let node = self.graph.borrow()[value];
+        let is_step =
+            matches!(node.kind, Kind::Sum { width: Width::Qword, .. }) && node.operands[1] == NONE && !node.is_named;
+        match register {
+            Register::Rsp if is_step && self.has_accessed => self.move_stack_pointer(value),
+            _ => self.set(Guest::integer(register), value),
+        }
     }
 
     fn vector_register(&mut self, operand: Operand, half: usize) -> Symbol<'a> {
@@ -96,6 +103,10 @@ impl<'a> Machine for Lowering<'a> {
             self.push(Kind::StoreVector(places[half]), [base, value[half].value]);
         }
         Ok(())
+    }
+
+    fn prefetch(&mut self, address: Integer<'a>) {
+        self.hint(address);
     }
 
     fn require(&mut self, condition: Integer<'a>, _: Integer<'a>, _: fn(u64) -> Fault) -> Step {

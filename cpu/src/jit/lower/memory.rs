@@ -34,6 +34,7 @@ impl<'a> Lowering<'a> {
         is_store: bool,
     ) -> (Value, Place) {
         self.note_access(address, size, is_store);
+        self.has_accessed = true;
         let mut graph = self.graph.borrow_mut();
         let constant = graph.as_constant(address.bits.value, Width::Qword);
         let (base, displacement) = match constant {
@@ -53,11 +54,14 @@ impl<'a> Lowering<'a> {
                 start.min(check.offsets.start.into())..start.saturating_add(size as i64).max(check.offsets.end.into());
             let fits = match check.lookup {
                 _ if check.slot == Slot::STACK => is_in_stack_window(&hull),
-                Lookup::Table => hull.end.saturating_sub(hull.start) <= REACHES[0] as i64,
+                Lookup::Table => hull.end.saturating_sub(hull.start) <= REACHES[1] as i64,
                 _ => hull.end.saturating_sub(hull.start) <= WIDEST_CHECK,
             };
             let is_same_page = root != NONE || distance == open.distance;
-            if fits && is_same_page && (check.access == Access::Write || access == Access::Read) {
+            if fits && is_same_page {
+                if access == Access::Write {
+                    check.access = access;
+                }
                 check.offsets = hull.start as i32..hull.end as i32;
                 return (used_base, Place { slot: check.slot, displacement, size: size as u8 });
             }
@@ -87,7 +91,23 @@ impl<'a> Lowering<'a> {
         (used_base, Place { slot, displacement, size: size as u8 })
     }
 
-    /// The same for a vector, whose halves are moved one at a time.
+    /// A wrong guess at where the bytes are on the host does no harm, so the first range that is found is kept.
+    pub(super) fn hint(&mut self, address: Integer<'a>) {
+        let (base, displacement) = self.graph.borrow_mut().split_address(address.bits.value);
+        if self.quirks.contains(Quirks::UNMERGED) || self.graph.borrow().as_constant(base, Width::Qword).is_some() {
+            return;
+        }
+        let exit = self.exit(self.address, Quirks::UNMERGED);
+        let graph = &mut *self.graph.borrow_mut();
+        let index = graph.checks.len();
+        let slot = Slot(self.circumstances.first_slot + index as u32);
+        let offsets = displacement.min(i32::MAX - 1)..displacement.saturating_add(1);
+        graph.checks.push(Check { slot, offsets, access: Access::Read, lookup: Lookup::Constant, exit });
+        graph.push(Kind::Check(index as u16), [base]);
+        graph.push(Kind::Prefetch(Place { slot, displacement, size: 1 }), [base]);
+    }
+
+    /// Like [`reach`](Self::reach), for a vector, whose halves are moved one at a time.
     pub(super) fn reach_halves(&mut self, address: Integer<'a>, wide: bool, access: Access) -> (Value, [Place; 2]) {
         let (base, whole) = self.reach(address, if wide { 32 } else { 16 }, access, access == Access::Write);
         (base, [0, 16].map(|offset| Place { displacement: whole.displacement + offset, size: 16, ..whole }))

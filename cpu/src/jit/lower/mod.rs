@@ -22,12 +22,15 @@ use super::ir::{Exit, ExitId, Graph, Guest, Kind, NONE, Relation, Test, Transfer
 use super::quirks::Quirks;
 use super::sites::Task;
 use super::trace::Trace;
-use crate::BranchKind;
 use crate::interpreter::Decoded;
 use crate::x86::instruction::Instruction;
 use crate::x86::ops::{Int, Step, Width};
 use crate::x86::registers::flags::Header;
 use crate::x86::semantics::{self, Meaning, Tier};
+use crate::{BranchKind, Register};
+
+/// A few instructions take hundreds of nodes each. A trace of those ends early, so that its code has a bound.
+const MOST_NODES: usize = 1200;
 
 type Integer<'a> = Int<Symbol<'a>>;
 
@@ -55,6 +58,7 @@ pub fn lower(trace: &Trace, graph: &RefCell<Graph>, circumstances: Circumstances
         checks: Vec::new(),
         magnitudes: Vec::new(),
         is_mode_checked: false,
+        has_accessed: false,
         accesses: Vec::new(),
         branch: None,
         waiting: Vec::new(),
@@ -63,10 +67,14 @@ pub fn lower(trace: &Trace, graph: &RefCell<Graph>, circumstances: Circumstances
     lowering.drain_events_if_full(trace.instructions[0].instruction.address());
     for (index, decoded) in trace.instructions.iter().enumerate() {
         let follower = trace.instructions.get(index + 1).map(|next| next.instruction.address());
-        lowering.lower_instruction(decoded, follower.or(trace.end), follower.is_none());
+        let is_last = follower.is_none() || graph.borrow().nodes.len() > MOST_NODES;
+        lowering.lower_instruction(decoded, follower.or(trace.end), is_last);
         if graph.borrow().is_unsupported {
             let lesson = if graph.borrow().needs_plain_mode { Quirks::AWAITS_PLAIN_MODE } else { Quirks::INTERPRETED };
             unsupported.push((decoded.instruction.address(), lesson));
+        }
+        if is_last {
+            break;
         }
     }
     if unsupported.is_empty() { Ok(()) } else { Err(unsupported) }
@@ -85,6 +93,8 @@ struct Lowering<'a> {
     checks: Vec<OpenCheck>,
     magnitudes: Vec<(Value, Magnitude)>,
     is_mode_checked: bool,
+    /// Whether the present instruction has accessed memory.
+    has_accessed: bool,
     /// The observer's records for the present instruction.
     accesses: Vec<Integer<'a>>,
     /// Where the present instruction jumps to, and on what condition.
@@ -117,6 +127,7 @@ impl<'a> Lowering<'a> {
             self.interpret_waiting();
             self.address = instruction.address();
             self.quirks = quirks;
+            self.has_accessed = false;
             if quirks.contains(Quirks::MIXED_FLAGS) {
                 self.normalise_flags();
             }
@@ -210,6 +221,8 @@ impl<'a> Lowering<'a> {
 
     fn exit(&mut self, address: u64, lesson: Quirks) -> ExitId {
         let stores = self.deferred_flags();
+        // The exit needs it in its register.
+        self.graph.borrow_mut().name(self.registers[Guest::integer(Register::Rsp).index()]);
         let exits = &mut self.graph.borrow_mut().exits;
         exits.push(Exit { address, count: self.count, stores, lesson, quirks: self.quirks });
         ExitId(exits.len() as u16 - 1)
@@ -250,6 +263,17 @@ impl<'a> Lowering<'a> {
             self.registers[guest.index()] = self.push(Kind::Get(guest), []).value;
         }
         self.symbol(self.registers[guest.index()])
+    }
+
+    /// A push or pop only notes how far `rsp` has moved, so that a row of them needs one addition.
+    fn move_stack_pointer(&mut self, value: Value) {
+        let graph = &mut *self.graph.borrow_mut();
+        let node = graph[value];
+        // Adding again, after the access, spares keeping both the old pointer and the new.
+        let moved = graph.push(node.kind, node.operands);
+        let guest = Guest::integer(Register::Rsp);
+        self.registers[guest.index()] = moved;
+        graph.push(Kind::Set(guest), [moved]);
     }
 
     fn set(&mut self, guest: Guest, value: Value) {

@@ -55,7 +55,7 @@ impl X86_64 {
                 );
                 self.emit(Add_r64_rm64, &[rax, field(offset_of!(Context, range_table))]);
                 self.emit(Sub_r64_rm64, &[rdx, entry(offset_of!(TableEntry, start))]);
-                self.emit(Cmp_r64_rm64, &[rdx, entry(offset_of!(TableEntry, limits))]);
+                self.emit(Cmp_r64_rm64, &[rdx, entry(offset_of!(TableEntry, limits) + 8 * check.reach())]);
                 self.jump_to_cold(Condition::AboveOrEqual);
                 self.emit(Mov_r64_rm64, &[rdx, entry(offset_of!(TableEntry, offset))]);
                 self.emit(Mov_rm64_r64, &[offset, rdx]);
@@ -110,6 +110,10 @@ impl X86_64 {
                     _ => VEX_Vmovups_xmmm128_xmm,
                 };
                 self.emit(code, &[memory, value]);
+            }
+            Kind::Prefetch(place) => {
+                let memory = self.guest_memory(place, first);
+                self.emit(Prefetcht0_m8, &[memory]);
             }
             _ => unreachable!("{kind:?} is no store"),
         }

@@ -41,9 +41,9 @@ impl Backend for X86_64 {
         use Register::*;
         &[(Rax, 3), (Rcx, 8), (Rdx, 6), (Rbx, 9), (Rsp, 10), (Rbp, 11), (Rsi, 12), (Rdi, 7), (R12, 13), (R8, 14)]
     };
-    const PINNED_VECTORS: &[u8] = &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11];
+    const PINNED_VECTORS: &[u8] = &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10];
     const TEMPORARIES: &[u8] = &[1, 15];
-    const VECTOR_TEMPORARIES: &[u8] = &[12, 13];
+    const VECTOR_TEMPORARIES: &[u8] = &[11, 12, 13];
 
     fn new() -> Option<Self> {
         use std::arch::is_x86_feature_detected as has;
