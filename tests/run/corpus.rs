@@ -1,6 +1,7 @@
 //! Checked-in programs must give the recorded figures on every host and engine, whatever their surroundings.
 //!
-//! `MINI64_COMMAND` names another mini64 to test, such as an ARM one under QEMU. `MINI64_RECORD` rewrites the figures.
+//! `MINI64_COMMAND` names another mini64 to test, such as an ARM one under QEMU. `MINI64_SKIP` names a program to
+//! leave out, and `MINI64_RECORD` rewrites the figures.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -73,7 +74,9 @@ fn figures(program: &str, seed: &str, arguments: &[&str], surroundings: &Surroun
 
 fn check(surroundings: Surroundings) {
     let path = corpus().join("recorded.json");
-    let found = Map::from_iter(CASES.map(|(program, seed, arguments)| {
+    let skipped = std::env::var("MINI64_SKIP").unwrap_or_default();
+    let cases = CASES.into_iter().filter(|&(program, ..)| program != skipped);
+    let found = Map::from_iter(cases.map(|(program, seed, arguments)| {
         (format!("{program}, seed {seed}"), figures(program, seed, arguments, &surroundings))
     }));
     if std::env::var_os("MINI64_RECORD").is_some() {

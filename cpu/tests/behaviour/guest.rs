@@ -12,8 +12,8 @@ pub const DATA: u64 = 0x60_0000;
 pub const DATA_END: u64 = DATA + 16 * PAGE_SIZE;
 pub const STACK_TOP: u64 = 0x7fff_0000_0000;
 pub const STACK_SIZE: u64 = 8 << 20;
-/// Enough turns of a loop that the default engine will have compiled it.
-pub const HOT: u64 = 1_000_000;
+/// Enough turns of a loop that the default engine will have translated it, and spent more than one ration.
+pub const HOT: u64 = 100_000;
 
 pub const READ_WRITE: Rights = Rights::READ.union(Rights::WRITE);
 

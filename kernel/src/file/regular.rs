@@ -60,6 +60,8 @@ impl Kernel {
             None => self.files[id].offset,
         };
         require(start + bytes.len() as u64 <= i64::MAX as u64, Errno::EINVAL)?;
+        // A write that the limit cuts short brings no signal. Only the next one does.
+        require(start < self.file_size_limit() || self.thread().call.progress == 0, Errno::EFBIG)?;
         self.require_size_allowed(start + 1)?;
         let bytes = &bytes[..(self.file_size_limit() - start).min(bytes.len() as u64) as usize];
         let range = start..start + bytes.len() as u64;

@@ -95,6 +95,7 @@ impl Kernel {
         let (total, mut done) = (pieces.length(), self.thread().call.progress);
         while done < total {
             let bytes = self.gather(&pieces, done, CHUNK.min((total - done) as usize))?;
+            self.thread_mut().call.progress = done;
             match self.write_chunk(file, at.map(|at| at + done), &bytes) {
                 Ok(count) => done += count as u64,
                 Err(unfinished) => return self.pause_transfer(done, unfinished),

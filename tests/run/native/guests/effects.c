@@ -54,7 +54,8 @@ static void write_past_limit(void) {
     int fd = open("limited", O_WRONLY | O_CREAT | O_TRUNC, 0600);
     unlink("limited");
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){6, 6});
-    if (write(fd, "0123456789", 10) == 6) exit(write(fd, "!", 1));
+    dprintf(1, "cut short to %zd\n", write(fd, "0123456789", 10));
+    exit(write(fd, "!", 1));
 }
 
 static void spin_past_limit(void) {
