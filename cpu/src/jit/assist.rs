@@ -93,7 +93,11 @@ impl Context {
         }
         self.ration -= i64::from(site.count) + spent;
         if is_outdated {
-            self.jit.translations.quirks.values_mut().for_each(|quirks| quirks.remove(Quirks::AWAITS_PLAIN_MODE));
+            for quirks in
+                self.jit.translations.quirks.values_mut().filter(|quirks| quirks.contains(Quirks::AWAITS_PLAIN_MODE))
+            {
+                *quirks = quirks.difference(Quirks::AWAITS_PLAIN_MODE) | Quirks::GUESSED_AGAIN;
+            }
             self.withdraw(site.trace);
         }
         false

@@ -174,6 +174,8 @@ impl Context {
         }
         jit.parked.clear();
         jit.sites = Sites::default();
-        jit.translator = None;
+        // The slots will serve other checks, and not all that were used are on record.
+        let used = jit.translator.take().map_or(0, |translator| translator.slot_count);
+        self.slots[..used.min(MOST_SLOTS)].fill(RangeSlot::default());
     }
 }

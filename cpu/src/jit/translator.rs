@@ -9,6 +9,7 @@ use super::constants::Constants;
 use super::dispatch::{Entry, HOT, LARGEST_RATION};
 use super::ir::Graph;
 use super::lower::{Circumstances, lower};
+use super::quirks::Quirks;
 use super::slots::MOST_SLOTS;
 use super::trace::Trace;
 use super::{Context, Host};
@@ -26,7 +27,7 @@ pub struct Translator {
     stack: HostPages,
     backend: Host,
     constants: Constants,
-    slot_count: usize,
+    pub slot_count: usize,
     /// These are kept from trace to trace for their memory.
     trace: Trace,
     graph: RefCell<Graph>,
@@ -112,9 +113,11 @@ impl Context {
                 quirks: &translations.quirks,
             };
             let Err(lessons) = lower(trace, graph, circumstances) else { break };
-            lessons
-                .into_iter()
-                .for_each(|(address, lesson)| *translations.quirks.entry(address).or_default() |= lesson);
+            for (address, lesson) in lessons {
+                let known = translations.quirks.entry(address).or_default();
+                // Code that keeps leaving the plain mode would otherwise be translated each time that it returns to it.
+                *known |= if known.contains(Quirks::GUESSED_AGAIN) { Quirks::INTERPRETED } else { lesson };
+            }
         }
         *slot_count += graph.get_mut().checks.len();
 

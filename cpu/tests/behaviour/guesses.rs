@@ -2,7 +2,7 @@
 
 use iced_x86::code_asm::*;
 use mini64_cpu::Register::{Rax, Rbx, Rcx, Rdi, Rdx, Rsi, Rsp};
-use mini64_cpu::{Access, Fault, Run, Stop, Violation};
+use mini64_cpu::{Access, Events, Fault, Observer, PAGE_SIZE, Run, Stop, Violation};
 
 use crate::guest::*;
 
@@ -108,5 +108,55 @@ fn a_prefetch_never_faults() {
             assert_eq!(run, Run { instructions: 4 * HOT + 1, stop: Stop::Breakpoint });
             assert_eq!(guest.registers[Rax], HOT * (HOT + 1) / 2);
         }
+    }
+}
+
+#[test]
+fn new_traces_know_nothing_of_the_ranges_that_dropped_ones_used() {
+    struct Deaf;
+    impl Observer for Deaf {
+        fn observe(&mut self, _: Events) {}
+    }
+    const SECOND: u64 = CODE + 16 * PAGE_SIZE;
+    let pages = || (0..8).map(|page| DATA + page * PAGE_SIZE);
+    let sums = assemble(SECOND, |a| {
+        pages().try_for_each(|page| a.add(rax, qword_ptr(page)))?;
+        a.loop_(SECOND)?;
+        a.int3()
+    });
+    for mut guest in guests(|a| {
+        a.mov(rax, qword_ptr(rsi))?;
+        a.xchg(rsi, rdi)?;
+        a.loop_(CODE)?;
+        a.int3()
+    }) {
+        guest.map_code(SECOND, &sums);
+        pages().for_each(|page| guest.memory.write(page, &[1]).unwrap());
+        assert_eq!(guest.start(&[(Rsi, DATA), (Rdi, STACK_TOP - 4096), (Rcx, HOT)]).stop, Stop::Breakpoint);
+
+        // An observer needs traces of another kind.
+        let Guest { processor, registers, memory } = &mut guest;
+        registers.rip = SECOND;
+        registers[Rax] = 0;
+        registers[Rcx] = 1000;
+        assert_eq!(processor.run(registers, memory, 0, u64::MAX, Some(&mut Deaf)).stop, Stop::Breakpoint);
+        assert_eq!(registers[Rax], 8000);
+    }
+}
+
+#[test]
+fn a_loop_that_keeps_clearing_the_inexact_flag_is_not_translated_for_ever() {
+    for mut guest in guests(|a| {
+        a.cvtsi2sd(xmm0, rcx)?;
+        a.sqrtsd(xmm0, xmm0)?;
+        a.nop()?;
+        a.ldmxcsr(dword_ptr(rbx))?;
+        a.loop_(CODE)?;
+        a.int3()
+    }) {
+        guest.memory.write(DATA, &guest.registers.mxcsr.to_le_bytes()).unwrap();
+        guest.processor.take_placements();
+        assert_eq!(guest.start(&[(Rbx, DATA), (Rcx, HOT)]).stop, Stop::Breakpoint);
+        assert!(guest.processor.take_placements().len() < 100);
     }
 }
