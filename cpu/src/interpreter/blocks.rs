@@ -110,18 +110,17 @@ impl BlockCache {
         core.pause.is_none().then(|| self.code.id_of(last))
     }
 
-    /// The block at `rip`, which a branch of this kind at the end of block `id` has just set. Also tells whether that
-    /// was guessed.
+    /// The block at `rip`, which a branch of this kind at the end of block `id` has just set.
     #[inline(always)]
-    pub fn successor(&mut self, id: BlockId, kind: Option<BranchKind>, core: &mut Core) -> Option<(BlockId, bool)> {
+    pub fn successor(&mut self, id: BlockId, kind: Option<BranchKind>, core: &mut Core) -> Option<BlockId> {
         let way = self[id].way_to(core.registers.rip);
         let guessed = guess(kind, way, core, &self[id], &self.code).get();
         if self[guessed].is_at(core.registers.rip) {
-            return Some((guessed, true));
+            return Some(guessed);
         }
         let found = self.find(core)?;
         guess(kind, way, core, &self[id], &self.code).set(found);
-        Some((found, false))
+        Some(found)
     }
 
     /// The block at `rip`. If there can be none, the core is paused.

@@ -20,8 +20,6 @@ pub struct Chain {
     floor: i64,
     /// Calls less returns.
     pub depth: i64,
-    /// A return that takes the depth below this ends the chain.
-    pub least_depth: i64,
     /// Set by a conditional jump that is taken.
     pub has_jumped: bool,
     /// Whether anyone looks for hot code.
@@ -84,12 +82,7 @@ fn follow<'a>(kind: BranchKind, way: usize, core: &mut Core, block: &'a Block, c
             code.caller(core.chain.depth).set(code.id_of(block));
             core.chain.depth += 1;
         }
-        Return => {
-            core.chain.depth -= 1;
-            if core.chain.depth < core.chain.least_depth {
-                return block;
-            }
-        }
+        Return => core.chain.depth -= 1,
         _ => {}
     }
     let id = guess(Some(kind), way, core, block, code).get();

@@ -77,10 +77,9 @@ impl Interpreter {
     /// Runs until the core pauses.
     pub fn run(&mut self) {
         let Interpreter { core, blocks, .. } = self;
-        core.chain.least_depth = i64::MIN;
         let mut next = blocks.find(core);
         while let Some(last) = next.and_then(|id| blocks.run(id, core, true)) {
-            next = blocks.successor(last, blocks[last].branch, core).map(|(id, _)| id);
+            next = blocks.successor(last, blocks[last].branch, core);
         }
     }
 

@@ -27,7 +27,6 @@ enum Arrival {
 impl Context {
     /// Runs until the core pauses.
     pub fn run(&mut self) {
-        self.interpreter.core.chain.least_depth = i64::MIN;
         let mut next = self.interpreter.blocks.find(&mut self.interpreter.core).map(|id| (id, Arrival::AtHead));
         while let Some((id, arrival)) = next {
             next = match self.code_for(id, arrival) {
@@ -69,7 +68,7 @@ impl Context {
             None | Some(BranchKind::Conditional | BranchKind::Jump) => core.registers.rip < blocks[last].end(),
             Some(_) => true,
         };
-        let (next, _) = blocks.successor(last, branch, core)?;
+        let next = blocks.successor(last, branch, core)?;
         Some((next, if is_head { Arrival::AtHead } else { Arrival::InPassing }))
     }
 
